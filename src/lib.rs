@@ -1,0 +1,9 @@
+//! A CPU tensor compiler in the style of LLVM and MLIR.
+//!
+//! The modules are layers: each uses only those listed above it. `docs/architecture.md` maps them.
+
+pub mod diag;
+
+pub mod target;
+
+pub mod ir;

@@ -1,0 +1,32 @@
+//! What the scheduler knows about a CPU. AVX-512, AVX2 and NEON differ only in these numbers.
+
+/// A CPU to generate code for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// LLVM's target triple.
+    pub triple: String,
+    /// LLVM's name for the CPU.
+    pub cpu: String,
+    /// LLVM's feature string, such as `+avx2,+fma`.
+    pub features: String,
+    /// The size of one vector register.
+    pub vector_bytes: usize,
+    /// How many vector registers there are.
+    pub vector_registers: usize,
+    /// Whether a fused multiply-add is one instruction.
+    pub has_fma: bool,
+    /// The size of one core's first-level data cache.
+    pub l1_bytes: usize,
+    /// The size of one core's second-level cache.
+    pub l2_bytes: usize,
+}
+
+impl Target {
+    /// The size of a cache line, and so the alignment of every allocation.
+    pub const CACHE_LINE: usize = 64;
+
+    /// How many elements of `element_bytes` fill a vector register.
+    pub fn lanes(&self, element_bytes: usize) -> usize {
+        self.vector_bytes / element_bytes
+    }
+}
