@@ -7,3 +7,5 @@ pub mod diag;
 pub mod target;
 
 pub mod ir;
+
+pub mod data;

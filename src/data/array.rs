@@ -1,0 +1,189 @@
+//! A dense row-major array, which is what goes into and comes out of a function.
+
+use crate::ir::{Elem, Fault, Scalar};
+use crate::target::Target;
+use memmap2::{Mmap, MmapMut};
+use smallvec::SmallVec;
+use std::alloc::{Layout, handle_alloc_error};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Elements of one type, dense and row-major. A scalar has rank 0.
+///
+/// Clones share their bytes until one is written to. Bytes that it owns start on a cache line;
+/// those mapped from a file are aligned to their element.
+#[derive(Clone, Debug)]
+pub struct Array {
+    elem: Elem,
+    shape: SmallVec<[usize; 4]>,
+    memory: Arc<Memory>,
+    /// Where in `memory` the elements are.
+    range: Range<usize>,
+}
+
+#[derive(Debug)]
+enum Memory {
+    Heap(Vec<u8>),
+    /// Pages that the system zeroes on first use, so that an untouched one costs nothing.
+    Pages(MmapMut),
+    File(Arc<Mmap>),
+}
+
+/// From this size on, asking the system for pages is cheaper than zeroing the heap.
+const LEAST_PAGED_BYTES: usize = 1 << 20;
+
+impl Array {
+    /// An array of zeros, unless it is too large for the language or for this machine.
+    pub fn zeros(elem: Elem, shape: &[usize]) -> Result<Array, Fault> {
+        let bytes = Self::size_in_bytes(elem, shape)?;
+        let (memory, start) = Memory::zeroed(bytes).ok_or(Fault::OutOfMemory)?;
+        let range = start..start + bytes;
+        Ok(Self { elem, shape: shape.into(), memory: Arc::new(memory), range })
+    }
+
+    /// An array of rank 0.
+    pub fn scalar(value: Scalar) -> Array {
+        let mut array = Self::zeros_or_abort(value.elem(), &[]);
+        array.set(0, value);
+        array
+    }
+
+    /// The elements that start `start` bytes into `file`, if they are aligned and all there.
+    pub fn mapped(elem: Elem, shape: &[usize], file: &Arc<Mmap>, start: usize) -> Option<Array> {
+        let range = start..start.checked_add(Self::size_in_bytes(elem, shape).ok()?)?;
+        let fits = start.is_multiple_of(elem.bytes()) && range.end <= file.len();
+        let memory = Arc::new(Memory::File(file.clone()));
+        fits.then(|| Self { elem, shape: shape.into(), memory, range })
+    }
+
+    /// The size of an array of this type and shape, if the language allows it.
+    pub fn size_in_bytes(elem: Elem, shape: &[usize]) -> Result<usize, Fault> {
+        let bytes = shape.iter().copied().fold(elem.bytes(), usize::saturating_mul);
+        let is_allowed = shape.iter().chain([&bytes]).all(|&n| n <= Fault::MOST_BYTES as usize);
+        if is_allowed { Ok(bytes) } else { Err(Fault::SizeOverflow) }
+    }
+
+    /// The type of each element.
+    pub fn elem(&self) -> Elem {
+        self.elem
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.range.len() / self.elem.bytes()
+    }
+
+    /// Whether it has no element.
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    /// The same elements in another shape, if that has as many.
+    pub fn reshaped(&self, shape: &[usize]) -> Option<Array> {
+        let fits = Self::size_in_bytes(self.elem, shape) == Ok(self.range.len());
+        fits.then(|| Self { shape: shape.into(), ..self.clone() })
+    }
+
+    /// The elements, little-endian.
+    pub fn bytes(&self) -> &[u8] {
+        let all: &[u8] = match &*self.memory {
+            Memory::Heap(bytes) => bytes,
+            Memory::Pages(pages) => pages,
+            Memory::File(file) => file,
+        };
+        &all[self.range.clone()]
+    }
+
+    /// The elements, to change. If they are shared or mapped, it first takes a copy of its own.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        if Arc::strong_count(&self.memory) > 1 || matches!(*self.memory, Memory::File(_)) {
+            let mut copy = Self::zeros_or_abort(self.elem, &self.shape);
+            copy.bytes_mut().copy_from_slice(self.bytes());
+            *self = copy;
+        }
+        let all: &mut [u8] = match Arc::get_mut(&mut self.memory) {
+            Some(Memory::Heap(bytes)) => bytes,
+            Some(Memory::Pages(pages)) => pages,
+            _ => unreachable!("shared and mapped bytes were copied above"),
+        };
+        &mut all[self.range.clone()]
+    }
+
+    /// The element at a row-major `position`.
+    pub fn get(&self, position: usize) -> Scalar {
+        fn read<const SIZE: usize>(bytes: &[u8], position: usize) -> [u8; SIZE] {
+            bytes.as_chunks().0[position]
+        }
+        let bits = match self.elem.bytes() {
+            1 => self.bytes()[position].into(),
+            2 => u16::from_le_bytes(read(self.bytes(), position)).into(),
+            4 => u32::from_le_bytes(read(self.bytes(), position)).into(),
+            _ => u64::from_le_bytes(read(self.bytes(), position)),
+        };
+        Scalar::from_bits(self.elem, bits)
+    }
+
+    /// Replaces the element at a row-major `position` by one of the same type.
+    pub fn set(&mut self, position: usize, value: Scalar) {
+        assert_eq!(value.elem(), self.elem);
+        let size = self.elem.bytes();
+        self.bytes_mut()[position * size..][..size]
+            .copy_from_slice(&value.bits().to_le_bytes()[..size]);
+    }
+
+    /// The elements in row-major order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Scalar> {
+        (0..self.len()).map(|position| self.get(position))
+    }
+
+    /// For callers that cannot report a failure: it ends the process, as `Vec` would.
+    fn zeros_or_abort(elem: Elem, shape: &[usize]) -> Array {
+        Self::zeros(elem, shape).unwrap_or_else(|_| handle_alloc_error(Layout::new::<u8>()))
+    }
+}
+
+impl Memory {
+    /// Memory that holds `bytes` zeros, and the aligned position at which they start.
+    fn zeroed(bytes: usize) -> Option<(Memory, usize)> {
+        if bytes < LEAST_PAGED_BYTES {
+            let mut heap = Vec::new();
+            heap.try_reserve_exact(bytes + Target::CACHE_LINE).ok()?;
+            heap.resize(bytes + Target::CACHE_LINE, 0);
+            let start = heap.as_ptr().addr().wrapping_neg() % Target::CACHE_LINE;
+            return Some((Memory::Heap(heap), start));
+        }
+        let pages = MmapMut::map_anon(bytes).ok()?;
+        // Huge pages save misses in the address cache. They are a hint, which may be refused.
+        #[cfg(target_os = "linux")]
+        pages.advise(memmap2::Advice::HugePage).ok();
+        Some((Memory::Pages(pages), 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_does_not_reach_a_clone() {
+        for extent in [3, LEAST_PAGED_BYTES] {
+            let original = Array::zeros(Elem::I64, &[extent]).unwrap();
+            let mut clone = original.clone();
+            clone.set(2, 7.into());
+            assert_eq!((original.get(2), clone.get(2)), (0.into(), 7.into()));
+            assert!(clone.bytes().as_ptr().addr().is_multiple_of(Target::CACHE_LINE));
+        }
+    }
+
+    #[test]
+    fn only_sizes_past_the_limit_overflow() {
+        assert_eq!(Array::size_in_bytes(Elem::F32, &[1 << 40, 1 << 40, 0]), Ok(0));
+        assert_eq!(Array::size_in_bytes(Elem::F32, &[1 << 40, 1 << 40]), Err(Fault::SizeOverflow));
+        assert_eq!(Array::size_in_bytes(Elem::F32, &[1 << 49, 0]), Err(Fault::SizeOverflow));
+    }
+}
