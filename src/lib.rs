@@ -9,3 +9,5 @@ pub mod target;
 pub mod ir;
 
 pub mod data;
+
+pub mod codegen;
