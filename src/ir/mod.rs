@@ -11,6 +11,7 @@ mod func;
 pub mod ops;
 mod scalar;
 mod scalar_op;
+pub(crate) mod show;
 mod signature;
 mod stmt;
 mod subst;
