@@ -1,5 +1,6 @@
 //! A dense row-major array, which is what goes into and comes out of a function.
 
+use crate::diag::{Diagnostic, Span};
 use crate::ir::{Elem, Fault, Scalar};
 use crate::target::Target;
 use memmap2::{Mmap, MmapMut};
@@ -39,6 +40,27 @@ impl Array {
         let (memory, start) = Memory::zeroed(bytes).ok_or(Fault::OutOfMemory)?;
         let range = start..start + bytes;
         Ok(Self { elem, shape: shape.into(), memory: Arc::new(memory), range })
+    }
+
+    /// As [`zeros`](Self::zeros), with the failure as an error for the user that has no place yet.
+    pub fn allocate(elem: Elem, shape: &[usize]) -> Result<Array, Diagnostic> {
+        Self::zeros(elem, shape).map_err(|fault| {
+            let bytes = Self::size_in_bytes(elem, shape).unwrap_or(0);
+            Diagnostic { span: None, ..fault.report(bytes as i64, 0, Span::default()) }
+        })
+    }
+
+    /// An array that holds the `element` for each row-major position.
+    pub fn from_fn(
+        elem: Elem,
+        shape: &[usize],
+        mut element: impl FnMut(usize) -> Scalar,
+    ) -> Result<Array, Diagnostic> {
+        let mut array = Self::allocate(elem, shape)?;
+        for (position, bytes) in array.bytes_mut().chunks_exact_mut(elem.bytes()).enumerate() {
+            bytes.copy_from_slice(&element(position).bits().to_le_bytes()[..elem.bytes()]);
+        }
+        Ok(array)
     }
 
     /// An array of rank 0.
@@ -83,10 +105,20 @@ impl Array {
         self.range.is_empty()
     }
 
-    /// The same elements in another shape, if that has as many.
+    /// The same elements in another shape, if the language allows it and it has as many.
     pub fn reshaped(&self, shape: &[usize]) -> Option<Array> {
         let fits = Self::size_in_bytes(self.elem, shape) == Ok(self.range.len());
         fits.then(|| Self { shape: shape.into(), ..self.clone() })
+    }
+
+    /// Its type as `.tir` text, such as `f32[2, 3]`.
+    pub fn show_type(&self) -> String {
+        show_type(self.elem, &self.shape)
+    }
+
+    /// The elements converted as the language's casts do.
+    pub fn cast(&self, to: Elem) -> Result<Array, Diagnostic> {
+        Self::from_fn(to, &self.shape, |position| self.get(position).cast(to))
     }
 
     /// The elements, little-endian.
@@ -145,6 +177,11 @@ impl Array {
     fn zeros_or_abort(elem: Elem, shape: &[usize]) -> Array {
         Self::zeros(elem, shape).unwrap_or_else(|_| handle_alloc_error(Layout::new::<u8>()))
     }
+}
+
+/// The type of an array with this `shape`, as `.tir` text.
+pub(super) fn show_type(elem: impl std::fmt::Display, shape: &[usize]) -> String {
+    if shape.is_empty() { elem.to_string() } else { format!("{elem}{shape:?}") }
 }
 
 impl Memory {
