@@ -89,6 +89,13 @@ impl Values {
         self.0.len()
     }
 
+    /// Forgets every value but the first `count`. Nothing may mention the others.
+    pub fn truncate(&mut self, count: usize) {
+        let mut values = Vec::from(std::mem::take(&mut self.0));
+        values.truncate(count);
+        self.0 = values.into();
+    }
+
     /// The type of an operand.
     pub fn ty(&self, operand: impl Into<Operand>) -> Type {
         match operand.into() {

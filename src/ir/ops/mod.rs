@@ -1,7 +1,24 @@
 //! Named ops. Each has one definition, in terms of stages and simpler ops, from which its type,
 //! its meaning and its compiled code all follow.
+//!
+//! A definition first checks sizes, and then builds a plain chain of stages whose accesses those
+//! checks make safe. Fusing the chain is the optimiser's job. The sizes of a result mention only
+//! values that the op itself could, so its type outlives the statements that were built for it.
 
-use super::{Builder, Expr, Name, Op, Operand, Operands, ScalarOp, Stmt, Type, Values};
+mod attr;
+mod contraction;
+mod elementwise;
+mod expand;
+mod reduction;
+mod shape;
+mod sizes;
+mod subscript;
+mod typing;
+
+pub use attr::{Attr, AttrKind};
+pub use expand::expand;
+
+use super::{Builder, Domain, Op, Operand, Operands, Stmt, Type, Values};
 use crate::diag::{Diagnostic, Result, Span};
 
 /// Everything about one named op.
@@ -13,56 +30,35 @@ pub struct OpDef {
     pub doc: &'static str,
     /// The names of its operands. `bias?` may be left out, and `parts*` takes one or more.
     pub operands: &'static [&'static str],
+    /// What the element type of the first operand may be. Most others [share](Self::shares_elem) it.
+    pub domain: Domain,
     /// Its attributes. The definition supplies defaults, and refuses a missing one that it needs.
     pub attrs: &'static [(&'static str, AttrKind)],
-    /// Checks the operands and attributes, and builds the results. Sizes that must agree are
+    /// Checks the shapes and attributes, and builds the results. Sizes that must agree are
     /// refused here if they never can, and checked at run time if they might not.
-    pub define: fn(&mut Builder, &Named) -> Result<Operands>,
+    define: fn(&mut Builder, &Named) -> Result<Operands>,
 }
 
-/// What an attribute holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AttrKind {
-    /// An integer expression.
-    Int,
-    /// A list of them. One without brackets is a list of one.
-    Ints,
-    /// A number.
-    Float,
-    /// `true` or `false`.
-    Bool,
-    /// Text in quotes.
-    Text,
-}
-
-/// The value of an attribute, of the [`AttrKind`] with the same name.
-#[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub enum Attr {
-    Int(Expr),
-    Ints(Vec<Expr>),
-    Float(f64),
-    Bool(bool),
-    Text(Name),
-}
-
-impl Attr {
-    /// The expressions in it.
-    pub fn exprs(&self) -> &[Expr] {
-        match self {
-            Attr::Int(expr) => std::slice::from_ref(expr),
-            Attr::Ints(exprs) => exprs,
-            _ => &[],
-        }
+impl OpDef {
+    /// The attribute with this name.
+    pub fn attr(&self, name: &str) -> Result<(&'static str, AttrKind)> {
+        self.attrs.iter().copied().find(|(known, _)| *known == name).ok_or_else(|| {
+            let known = self.attrs.iter().map(|(known, _)| *known);
+            let error = Diagnostic::error(format!("`{}` has no attribute `{name}`", self.name));
+            match known.clone().collect::<Vec<_>>().join("`, `").as_str() {
+                "" => error,
+                list => error.suggest(name, known).note(format!("its attributes are `{list}`")),
+            }
+        })
     }
 
-    /// The expressions in it, to change.
-    pub fn exprs_mut(&mut self) -> &mut [Expr] {
-        match self {
-            Attr::Int(expr) => std::slice::from_mut(expr),
-            Attr::Ints(exprs) => exprs,
-            _ => &mut [],
-        }
+    /// Whether the operand at `position` has the element type of the first. Those that pick or
+    /// mask elements have types of their own.
+    pub fn shares_elem(&self, position: usize) -> bool {
+        !matches!(
+            self.operands.get(position),
+            Some(&("indices" | "labels" | "positions?" | "mask?"))
+        )
     }
 }
 
@@ -77,9 +73,17 @@ pub struct Named {
     pub attrs: Vec<(&'static str, Attr)>,
 }
 
+/// The named ops by family, each family with its heading in the reference.
+pub static FAMILIES: &[(&str, &[OpDef])] = &[
+    ("Activations", elementwise::OPS),
+    ("Reductions", reduction::OPS),
+    ("Contractions", contraction::OPS),
+    ("Shapes", shape::OPS),
+];
+
 /// Every named op.
 pub fn all() -> impl Iterator<Item = &'static OpDef> {
-    [].iter()
+    FAMILIES.iter().flat_map(|(_, ops)| *ops)
 }
 
 /// The named op with this name.
@@ -88,11 +92,19 @@ pub fn lookup(name: &str) -> Option<&'static OpDef> {
 }
 
 /// The types of the results of an [`Op::Map`], [`Op::Named`], [`Op::LoadSlice`] or
-/// [`Op::StoreSlice`] at `span`, or the error in its operands.
+/// [`Op::StoreSlice`] at `span`, or the error in its operands. It leaves `values` as they were.
 pub fn infer(op: &Op, values: &mut Values, span: Span) -> Result<Vec<Type>> {
+    let count = values.count();
     let mut b = Builder::new(values, span);
-    let results = define(&mut b, op).map_err(|error| error.at(span))?;
-    Ok(results.iter().map(|&result| b.values.ty(result)).collect())
+    let types = match op {
+        // Most statements are maps, and their types take no stage to find.
+        Op::Map(scalar_op, args) => typing::map_type(&mut b, *scalar_op, args)
+            .map(|ty| vec![ty])
+            .map_err(|error| locate(error, op, &b)),
+        _ => define(&mut b, op).map(|results| results.iter().map(|&x| b.values.ty(x)).collect()),
+    };
+    values.truncate(count);
+    types
 }
 
 /// Whether a statement is one that [`define`] replaces: a named op, a slice, or a map of memory.
@@ -108,12 +120,36 @@ pub fn is_composite(stmt: &Stmt, values: &Values) -> bool {
 /// anything can store to later.
 pub fn define(b: &mut Builder, op: &Op) -> Result<Operands> {
     match op {
-        Op::Named(named) => (named.def.define)(b, named),
-        Op::Map(op, args) => Ok([map(b, *op, args)?].into_iter().collect()),
+        Op::Named(named) => {
+            typing::check_named(b.values, named).and_then(|()| (named.def.define)(b, named))
+        }
+        Op::Map(op, args) => elementwise::define_map(b, *op, args).and_then(one),
+        Op::LoadSlice(slice) => subscript::load(b, slice).and_then(one),
+        Op::StoreSlice(slice, value) => {
+            subscript::store(b, slice, *value).map(|()| Operands::new())
+        }
         _ => Err(Diagnostic::error("not a composite op")),
     }
+    .map_err(|error| locate(error, op, b))
 }
 
-fn map(b: &mut Builder, op: ScalarOp, args: &[Operand]) -> Result<Operand> {
-    Ok(b.map(op, args))
+/// Places an error at the op, and shows each operand's type where that operand came from.
+fn locate(error: Diagnostic, op: &Op, b: &Builder) -> Diagnostic {
+    let mut operands = match op {
+        Op::Map(_, args) => args.to_vec(),
+        Op::Named(named) => named.args.to_vec(),
+        Op::LoadSlice(slice) => vec![slice.base.into()],
+        Op::StoreSlice(slice, value) => vec![slice.base.into(), *value],
+        _ => Vec::new(),
+    };
+    operands.dedup();
+    operands.into_iter().filter_map(Operand::as_value).fold(error.at(b.span), |error, value| {
+        let data = &b.values[value];
+        error.label(data.span, format!("this is `{}`", b.values.show_type(&data.ty)))
+    })
+}
+
+/// The results of an op that has one.
+fn one(result: Operand) -> Result<Operands> {
+    Ok([result].into_iter().collect())
 }

@@ -1,0 +1,63 @@
+//! Replaces composite statements by their definitions.
+
+use super::{define, is_composite};
+use crate::ir::{Block, Builder, Func, Op, Operand, ScalarOp, Stmt, Subst, Value, Values};
+
+/// Replaces the composite statements that `select` picks, at any depth, and says how many.
+///
+/// Each definition ends by defining the statement's own results, so no other statement changes.
+/// A statement that its op refuses stays as it is, for the verifier to report.
+pub fn expand(func: &mut Func, mut select: impl FnMut(&Stmt, &Values) -> bool) -> usize {
+    expand_block(&mut func.body, &mut func.values, &mut select)
+}
+
+fn expand_block(
+    block: &mut Block,
+    values: &mut Values,
+    select: &mut impl FnMut(&Stmt, &Values) -> bool,
+) -> usize {
+    let mut count = 0;
+    for mut stmt in std::mem::take(&mut block.stmts) {
+        let is_selected = is_composite(&stmt, values) && select(&stmt, values);
+        if let Some(stmts) = is_selected.then(|| definition(&stmt, values)).flatten() {
+            block.stmts.extend(stmts);
+            count += 1;
+            continue;
+        }
+        for inner in stmt.op.blocks_mut() {
+            count += expand_block(inner, values, select);
+        }
+        block.stmts.push(stmt);
+    }
+    count
+}
+
+/// Statements that define the results of `stmt`, and mean the same.
+fn definition(stmt: &Stmt, values: &mut Values) -> Option<Vec<Stmt>> {
+    let mut b = Builder::new(values, stmt.span);
+    let built = define(&mut b, &stmt.op).ok()?;
+    let mut renamed = Subst::default();
+    for (&result, &operand) in stmt.results.iter().zip(&built) {
+        match operand.as_value().filter(|&value| b.values[value].ty == b.values[result].ty) {
+            Some(value) if rename(&mut b.stmts, value, result) => renamed.bind(value, result),
+            _ => b.define(&[result], forward(operand, result, b.values)),
+        }
+    }
+    let mut stmts = b.stmts;
+    stmts.iter_mut().for_each(|stmt| renamed.apply(stmt, values));
+    Some(stmts)
+}
+
+/// Makes the statement that defines `old` define `new`, and says whether there was one.
+fn rename(stmts: &mut [Stmt], old: Value, new: Value) -> bool {
+    let mut results = stmts.iter_mut().rev().flat_map(|stmt| &mut stmt.results);
+    results.find(|result| **result == old).map(|result| *result = new).is_some()
+}
+
+/// An op that gives `operand` the type of `result`, whose sizes a pass may have spelt another way.
+fn forward(operand: Operand, result: Value, values: &Values) -> Op {
+    match (operand, values.shape(result)) {
+        (Operand::Value(tensor), shape @ [_, ..]) => Op::View(tensor, shape.into()),
+        _ => Op::Map(ScalarOp::Copy, [operand].into_iter().collect()),
+    }
+}
