@@ -53,17 +53,25 @@ fn labels(batch: usize, letters: &str) -> Vec<Label> {
 
 /// The matrix product of operands of rank 1 or more.
 pub(super) fn matmul(b: &mut Builder, left: Operand, right: Operand) -> Result<Operand> {
-    let shapes = [left, right].map(|x| shape_of(b, x));
-    let [left_batch, right_batch] = shapes.each_ref().map(|shape| shape.len().saturating_sub(2));
-    // Unlike any axis of `einsum`, the inner one does not broadcast.
-    agree(b, (&shapes[0], shapes[0].len() - 1), (&shapes[1], right_batch))?;
-    let row = if shapes[0].len() > 1 { "i" } else { "" };
-    let column = if shapes[1].len() > 1 { "j" } else { "" };
-    let factors = [
-        (left, labels(left_batch, &format!("{row}k"))),
-        (right, labels(right_batch, &format!("k{column}"))),
-    ];
-    contract(b, &factors, &labels(left_batch.max(right_batch), &format!("{row}{column}")))
+    let letters = |x, matrix| if b.values.shape(x).len() > 1 { matrix } else { "k" };
+    product_over_k(b, [(left, letters(left, "ik")), (right, letters(right, "kj"))])
+}
+
+/// The matrix product of `left` and the transpose of `right`, both of rank 2 or more.
+pub(super) fn matmul_transposed(b: &mut Builder, left: Operand, right: Operand) -> Result<Operand> {
+    product_over_k(b, [(left, "ik"), (right, "jk")])
+}
+
+/// Contracts the axis `k` of two operands, given the letters of the axes after their batch axes.
+fn product_over_k(b: &mut Builder, operands: [(Operand, &str); 2]) -> Result<Operand> {
+    let shapes = operands.map(|(x, _)| shape_of(b, x));
+    let batch = [0, 1].map(|side| shapes[side].len() - operands[side].1.len());
+    let inner = [0, 1].map(|side| batch[side] + usize::from(!operands[side].1.starts_with('k')));
+    // Unlike an axis of `einsum`, this one does not broadcast.
+    agree(b, (&shapes[0], inner[0]), (&shapes[1], inner[1]))?;
+    let factors = [0, 1].map(|side| (operands[side].0, labels(batch[side], operands[side].1)));
+    let kept = operands.map(|(_, letters)| letters).concat().replace('k', "");
+    contract(b, &factors, &labels(batch[0].max(batch[1]), &kept))
 }
 
 /// Multiplies the factors, and sums over each label that `result` lacks.

@@ -5,15 +5,21 @@
 //! checks make safe. Fusing the chain is the optimiser's job. The sizes of a result mention only
 //! values that the op itself could, so its type outlives the statements that were built for it.
 
+mod attention;
 mod attr;
 mod contraction;
 mod elementwise;
 mod expand;
+mod indexing;
+mod loss;
+mod normalization;
+mod padding;
 mod reduction;
 mod shape;
 mod sizes;
 mod subscript;
 mod typing;
+mod window;
 
 pub use attr::{Attr, AttrKind};
 pub use expand::expand;
@@ -78,7 +84,13 @@ pub static FAMILIES: &[(&str, &[OpDef])] = &[
     ("Activations", elementwise::OPS),
     ("Reductions", reduction::OPS),
     ("Contractions", contraction::OPS),
+    ("Convolution and pooling", window::OPS),
     ("Shapes", shape::OPS),
+    ("Indexing", indexing::OPS),
+    ("Padding", padding::OPS),
+    ("Normalisation", normalization::OPS),
+    ("Attention", attention::OPS),
+    ("Losses", loss::OPS),
 ];
 
 /// Every named op.
