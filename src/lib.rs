@@ -10,4 +10,10 @@ pub mod ir;
 
 pub mod data;
 
+pub mod analysis;
+
+pub mod transform;
+
 pub mod codegen;
+
+pub mod passes;

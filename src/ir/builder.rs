@@ -33,6 +33,19 @@ impl<'f> Builder<'f> {
         }
     }
 
+    /// Makes the axes of the tiles of `size` that cover an axis `i`, and of the positions in one.
+    /// They start at 0, and are named `i_` and a suffix.
+    pub fn split_axis(&mut self, axis: &Axis, size: i64, suffixes: [&str; 2]) -> (Axis, Axis) {
+        let name = self.values[axis.var].name.clone().unwrap_or("i".into());
+        let tiles = self.axis(&format!("{name}_{}", suffixes[0]), 0, axis.size().ceil_div(size));
+        let left = match axis.size().as_constant() {
+            Some(whole) if whole % size == 0 => size.into(),
+            Some(whole) if whole < size => whole.into(),
+            _ => (axis.size() - Expr::from(tiles.var) * size).at_most(size),
+        };
+        (tiles, self.axis(&format!("{name}_{}", suffixes[1]), 0, left))
+    }
+
     /// Appends an op that defines `results`.
     pub fn define(&mut self, results: &[Value], op: Op) {
         self.stmts.push(Stmt { results: results.into(), op, span: self.span });
@@ -67,6 +80,14 @@ impl<'f> Builder<'f> {
         self.span = span;
         let stmts = std::mem::replace(&mut self.stmts, outer);
         Block { stmts, exit: Exit { returns: false, operands, span } }
+    }
+
+    /// Builds a nested block that yields nothing.
+    pub fn effects(&mut self, build: impl FnOnce(&mut Self)) -> Block {
+        self.block(|b| {
+            build(b);
+            []
+        })
     }
 
     /// Appends the statements of a block that does not return, and gives what it yields.
@@ -144,6 +165,24 @@ impl<'f> Builder<'f> {
     pub fn bind_index(&mut self, subst: &mut Subst, value: Value, expr: Expr) {
         subst.bind(value, self.index(&expr));
         subst.bind_expr(value, expr);
+    }
+
+    /// Replaces `var` by `index` in the bounds of some axes, and in the body that they are around.
+    pub fn substitute<'a>(
+        &mut self,
+        axes: impl IntoIterator<Item = &'a mut Axis>,
+        body: &mut Block,
+        var: Value,
+        index: Expr,
+    ) {
+        for axis in axes {
+            (axis.start, axis.end) =
+                (axis.start.replace(var, &index), axis.end.replace(var, &index));
+        }
+        let mut subst = Subst::default();
+        let computation = self.effects(|b| b.bind_index(&mut subst, var, index));
+        subst.apply_to_block(body, self.values);
+        body.stmts.splice(..0, computation.stmts);
     }
 
     /// Loads through an access.
@@ -239,15 +278,9 @@ impl<'f> Builder<'f> {
 
     /// Builds a loop over each axis, outermost first, around what `body` builds.
     pub fn loops(&mut self, axes: &[Axis], mode: Mode, body: impl FnOnce(&mut Self)) {
-        let inner = self.block(|b| {
-            body(b);
-            []
-        });
+        let inner = self.effects(body);
         let nest = axes.iter().rev().fold(inner, |inner, axis| {
-            self.block(|b| {
-                b.effect(Op::For(Box::new(For::new(axis.clone(), mode, inner))));
-                []
-            })
+            self.effects(|b| b.effect(Op::For(Box::new(For::new(axis.clone(), mode, inner)))))
         });
         self.splice(nest);
     }

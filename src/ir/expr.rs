@@ -85,6 +85,16 @@ impl Expr {
         self.terms.is_empty().then_some(self.constant)
     }
 
+    /// The constant `c`, if it is `c` or `min(…, c)`: the size of a tile, whatever its edge.
+    pub fn constant_limit(&self) -> Option<i64> {
+        match self.as_atom() {
+            Some(Atom::Apply(ExprFn::Min, args)) => {
+                args.iter().filter_map(Expr::constant_limit).min()
+            }
+            _ => self.as_constant(),
+        }
+    }
+
     /// Whether it is exactly this constant.
     pub fn is(&self, constant: i64) -> bool {
         self.as_constant() == Some(constant)

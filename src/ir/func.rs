@@ -62,6 +62,15 @@ impl Module {
         self.funcs.iter().find(|func| &*func.name == name)
     }
 
+    /// `stem`, with underscores added until no function has that name.
+    pub fn unused_name(&self, stem: &str) -> Name {
+        let mut name = stem.to_owned();
+        while self.func(&name).is_some() {
+            name.push('_');
+        }
+        name.into()
+    }
+
     /// The positions of the functions, each after all that it refers to. Recursion is an error.
     pub fn callees_first(&self) -> Result<Vec<usize>> {
         let mut graph = DiGraph::<(), ()>::new();

@@ -135,6 +135,11 @@ impl Op {
         }
     }
 
+    /// Whether it is a loop that claims that its iterations are independent.
+    pub fn is_parallel_loop(&self) -> bool {
+        matches!(self, Op::For(each) if each.mode.is_parallel())
+    }
+
     /// The access of a load or a store.
     pub fn access(&self) -> Option<&Access> {
         if let Op::Load(access) | Op::Store(access, _) = self { Some(access) } else { None }

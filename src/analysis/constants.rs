@@ -1,0 +1,65 @@
+//! The part of a function that depends on no argument, and so need run only once.
+
+use super::Effects;
+use crate::ir::{Func, Op, Value};
+use rustc_hash::FxHashSet;
+
+/// The top-level statements of a function that can run ahead of all the others.
+#[derive(Clone, Debug, Default)]
+pub struct ConstantPart {
+    /// For each top-level statement, whether it is one of them.
+    pub stmts: Vec<bool>,
+    /// What they define. A buffer here is complete before anything else uses it.
+    pub values: FxHashSet<Value>,
+}
+
+impl ConstantPart {
+    /// Finds that part of `func`.
+    pub fn of(func: &Func) -> Self {
+        let summaries: Vec<_> = (func.body.stmts.iter())
+            .map(|stmt| (stmt.free_values(), Effects::of(stmt, &func.values)))
+            .collect();
+        // A buffer's last store decides whether it was constant all along, so each buffer is
+        // presumed constant until that fails. Failures spread only forward, so this settles fast.
+        let mut varying = FxHashSet::default();
+        loop {
+            let (part, spoiled) = Self::presuming(func, &summaries, &varying);
+            if spoiled.is_empty() {
+                return part;
+            }
+            varying.extend(spoiled);
+        }
+    }
+
+    fn presuming(
+        func: &Func,
+        summaries: &[(Vec<Value>, Effects)],
+        varying: &FxHashSet<Value>,
+    ) -> (Self, Vec<Value>) {
+        let mut part = Self::default();
+        let mut spoiled = Vec::new();
+        let mut seen_by_rest = FxHashSet::default();
+        // Later claims may rest on a check of constants, so nothing moves ahead of one.
+        let mut behind_check = false;
+        for (stmt, (free, effects)) in func.body.stmts.iter().zip(summaries) {
+            let has_constant_inputs = free.iter().all(|value| part.values.contains(value));
+            behind_check |= effects.may_return || has_constant_inputs && effects.may_fail;
+            let is_constant = matches!(stmt.op, Op::Const(_))
+                || has_constant_inputs
+                    && !behind_check
+                    && !effects.writes.iter().any(|buffer| seen_by_rest.contains(buffer))
+                    && stmt.results.iter().all(|result| {
+                        !varying.contains(result)
+                            && func.values[*result].ty.static_bytes().is_some()
+                    });
+            if is_constant {
+                part.values.extend(&stmt.results);
+            } else {
+                seen_by_rest.extend(free.iter().copied());
+                spoiled.extend(effects.writes.iter().filter(|buffer| part.values.remove(buffer)));
+            }
+            part.stmts.push(is_constant);
+        }
+        (part, spoiled)
+    }
+}

@@ -1,0 +1,311 @@
+//! What is known about integers at a point in a function: definitions, ranges and inequalities.
+//!
+//! A walk feeds statements in order to [`Facts::learn`] and brackets blocks with [`Facts::enter`]
+//! and [`Facts::leave`]. Inequalities hold over the true integers, so one is recorded only where
+//! wrapping cannot make it false. `prove.rs` draws conclusions from them.
+
+use super::Interval;
+use crate::ir::*;
+use rustc_hash::FxHashMap;
+
+/// A definition with more atoms than this stays opaque, so that chains do not grow without bound.
+const MOST_ATOMS: usize = 24;
+
+/// How far into `and`, `or` and `not` a condition is read.
+const CONDITION_DEPTH: usize = 8;
+
+/// How a `bool` was computed.
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// A comparison of two `i64`s.
+    Compare(ScalarOp, Expr, Expr),
+    /// Both are true, whether or not the second was evaluated.
+    And(Operand, Operand),
+    /// Either is true, whether or not the second was evaluated.
+    Or(Operand, Operand),
+    /// It is false.
+    Not(Operand),
+}
+
+/// What holds for an `i64` value wherever it is visible.
+#[derive(Clone, Debug)]
+pub(super) struct Known {
+    /// Later definitions rank higher. A value's bounds mention only values of lower rank.
+    pub rank: usize,
+    pub interval: Interval,
+    /// Expressions that are not negative.
+    pub bounds: Vec<Expr>,
+    /// For a loop's variable, whether the loop runs each time that it is reached.
+    pub is_entered: bool,
+}
+
+/// What is known about integers at the current point of a walk.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub(super) known: FxHashMap<Value, Known>,
+    /// Expressions that are not negative here, by their atom of highest rank.
+    pub(super) assumed: FxHashMap<Atom, Vec<Expr>>,
+    /// The keys of `assumed`, in the order that they were added to.
+    trail: Vec<Atom>,
+    next_rank: usize,
+    definitions: Subst,
+    conditions: FxHashMap<Value, Condition>,
+}
+
+/// The point to go back to on leaving a block.
+pub struct Scope(usize);
+
+impl Facts {
+    /// What the signature says.
+    pub fn new(func: &Func) -> Self {
+        let mut facts = Self::default();
+        for &size in &func.sizes {
+            let least = i128::from(func.values[size].least.unwrap_or(0));
+            facts.record(size, Interval::new(least, least + i128::from(Fault::MOST_BYTES)), vec![]);
+        }
+        for &param in func.params.iter().filter(|&&param| func.values[param].ty == Type::INDEX) {
+            facts.record(param, Interval::ANY, vec![]);
+        }
+        facts
+    }
+
+    /// Replaces each value that is a sum, product, minimum or the like by its definition.
+    pub fn resolve(&self, expr: &Expr, values: &Values) -> Expr {
+        self.definitions.expr(expr, values)
+    }
+
+    /// The substitution that [`resolve`](Self::resolve) applies.
+    pub fn definitions(&self) -> &Subst {
+        &self.definitions
+    }
+
+    /// How a `bool` was computed, if that says anything about integers.
+    pub fn condition(&self, operand: Operand) -> Option<&Condition> {
+        self.conditions.get(&operand.as_value()?)
+    }
+
+    /// Whether the loop of this variable runs at least once each time that it is reached.
+    pub fn is_entered(&self, var: Value) -> bool {
+        self.known.get(&var).is_some_and(|known| known.is_entered)
+    }
+
+    /// Adds what holds after a statement.
+    pub fn learn(&mut self, stmt: &Stmt, values: &Values) {
+        match (&stmt.op, &stmt.results[..]) {
+            (Op::Check(check), _) if values.lanes_of(&check.a).is_none() => {
+                let (a, b) = (self.resolve(&check.a, values), self.resolve(&check.b, values));
+                if self.cannot_wrap(&a) && self.cannot_wrap(&b) {
+                    check.fault.conditions(&a, &b).into_iter().for_each(|each| self.assume(each));
+                }
+            }
+            (Op::If(condition, blocks), []) if blocks[0].exit.returns != blocks[1].exit.returns => {
+                self.assume_condition(*condition, blocks[1].exit.returns, CONDITION_DEPTH);
+            }
+            (op, &[result]) if values[result].ty == Type::scalar(Elem::Bool) => {
+                if let Some(condition) = self.read_condition(op, values) {
+                    self.conditions.insert(result, condition);
+                }
+            }
+            (op, results) => {
+                for &result in results.iter().filter(|&&result| values[result].ty == Type::INDEX) {
+                    self.learn_integer(result, op, values);
+                }
+            }
+        }
+    }
+
+    /// Adds what holds inside one of an op's blocks.
+    pub fn enter(&mut self, op: &Op, block: usize, values: &Values) -> Scope {
+        let scope = Scope(self.trail.len());
+        match op {
+            Op::Stage(nest) | Op::Reduce(_, nest) => {
+                nest.axes.iter().for_each(|axis| self.enter_axis(axis, 1, values));
+            }
+            Op::For(each) => {
+                self.enter_axis(&each.axis, each.step.as_constant().unwrap_or(1), values);
+                for carried in &each.carried {
+                    self.record(carried.param, Interval::ANY, vec![]);
+                }
+            }
+            Op::If(condition, _) => self.assume_condition(*condition, block == 0, CONDITION_DEPTH),
+            _ => {}
+        }
+        scope
+    }
+
+    /// Forgets what held only inside a block.
+    pub fn leave(&mut self, scope: Scope) {
+        for atom in self.trail.split_off(scope.0) {
+            self.assumed.get_mut(&atom).and_then(Vec::pop);
+        }
+    }
+
+    fn enter_axis(&mut self, axis: &Axis, step: i64, values: &Values) {
+        let (start, end) = (self.resolve(&axis.start, values), self.resolve(&axis.end, values));
+        let (from, to) = (self.interval(&start), self.interval(&end));
+        // Wrapping lowers a number that is too great and raises one that is too small, so each
+        // bound can be trusted unless it may have wrapped toward the outside of the range.
+        let has_lower = from.greatest <= Interval::ANY.greatest;
+        let has_upper = to.least >= Interval::ANY.least;
+        let interval = Interval::new(from.wrapped().least, to.wrapped().greatest - 1);
+        let var = Expr::from(axis.var);
+        let last = match (&end - &start).as_constant() {
+            Some(size) if size > 0 && step > 1 && from.fits() && to.fits() => {
+                &start + (size - 1) / step * step
+            }
+            _ => &end - 1,
+        };
+        let mut bounds = Vec::new();
+        bounds.extend((has_lower && is_modest(&start)).then(|| &var - &start));
+        bounds.extend((has_upper && is_modest(&end)).then(|| &last - &var));
+        let is_bounded = bounds.len() == 2;
+        let is_entered = self.decide(ScalarOp::Lt, &start, &end) == Some(true);
+        self.record(axis.var, interval, bounds);
+        self.known.entry(axis.var).and_modify(|known| known.is_entered = is_entered);
+        if is_bounded && !is_entered {
+            self.assume(last - start);
+        }
+    }
+
+    fn learn_integer(&mut self, result: Value, op: &Op, values: &Values) {
+        if let Some(definition) = self.definition(op, values).filter(is_small) {
+            self.record(result, self.interval(&definition).wrapped(), vec![]);
+            return self.definitions.bind_expr(result, definition);
+        }
+        let (mut interval, mut bounds) = (Interval::ANY, Vec::new());
+        match op {
+            Op::Map(ScalarOp::Cast(_), args) if !values.elem(args[0]).is_float() => {
+                let (least, greatest) = values.elem(args[0]).integer_range();
+                interval = Interval::new(least, greatest).wrapped();
+            }
+            Op::Map(ScalarOp::Mod, args) => {
+                let divisor = self.resolve(&args[1].to_expr(), values);
+                // A divisor of 0 stops the run, so it need only be known not to be negative.
+                if self.cannot_wrap(&divisor) && self.proves(&divisor) {
+                    interval = Interval::new(0, self.interval(&divisor).greatest);
+                    bounds.push(divisor - result - 1);
+                }
+            }
+            _ => {}
+        }
+        self.record(result, interval, bounds);
+    }
+
+    /// The resolved expression that an op computes, if it is index arithmetic.
+    pub fn definition(&self, op: &Op, values: &Values) -> Option<Expr> {
+        let (op, args) = match op {
+            Op::Dim(base, axis) => return Some(values.extent(&values.shape(*base)[*axis])),
+            Op::Map(op, args) if args.iter().all(|&arg| values.ty(arg) == Type::INDEX) => {
+                (*op, args)
+            }
+            _ => return None,
+        };
+        let arg = |position: usize| self.resolve(&args[position].to_expr(), values);
+        match op {
+            ScalarOp::Copy => Some(arg(0)),
+            ScalarOp::Neg => Some(-&arg(0)),
+            ScalarOp::Add => Some(arg(0) + arg(1)),
+            ScalarOp::Sub => Some(arg(0) - arg(1)),
+            ScalarOp::Mul => Some(arg(0) * arg(1)),
+            _ => {
+                let function = ExprFn::ALL.into_iter().find(|function| function.op() == op)?;
+                let is_total = !function.divides() || arg(1).is_divisor();
+                is_total.then(|| Expr::apply(function, arg(0), arg(1)))
+            }
+        }
+    }
+
+    /// What an op that gives a `bool` says about integers.
+    pub fn read_condition(&self, op: &Op, values: &Values) -> Option<Condition> {
+        let expr = |operand: Operand| self.resolve(&operand.to_expr(), values);
+        match op {
+            Op::Map(ScalarOp::And, args) => Some(Condition::And(args[0], args[1])),
+            Op::Map(ScalarOp::Or, args) => Some(Condition::Or(args[0], args[1])),
+            Op::Map(ScalarOp::Not, args) => Some(Condition::Not(args[0])),
+            Op::Map(op, args) if op.is_comparison() => {
+                let on_indices = args.iter().all(|&arg| values.ty(arg) == Type::INDEX);
+                on_indices.then(|| Condition::Compare(*op, expr(args[0]), expr(args[1])))
+            }
+            Op::If(first, blocks)
+                if blocks.iter().all(|b| !b.exit.returns && b.exit.operands.len() == 1) =>
+            {
+                match [0, 1].map(|side| blocks[side].exit.operands[0]) {
+                    [second, no] if no == false.into() => Some(Condition::And(*first, second)),
+                    [yes, second] if yes == true.into() => Some(Condition::Or(*first, second)),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn assume_condition(&mut self, operand: Operand, holds: bool, depth: usize) {
+        let Some(depth) = depth.checked_sub(1) else { return };
+        match (self.condition(operand).cloned(), holds) {
+            (Some(Condition::Not(inner)), _) => self.assume_condition(inner, !holds, depth),
+            (Some(Condition::And(a, b)), true) | (Some(Condition::Or(a, b)), false) => {
+                self.assume_condition(a, holds, depth);
+                self.assume_condition(b, holds, depth);
+            }
+            (Some(Condition::Compare(op, a, b)), _) => {
+                let inequalities = self.inequalities(op, &a, &b, holds).unwrap_or_default();
+                inequalities.into_iter().for_each(|each| self.assume(each));
+            }
+            _ => {}
+        }
+    }
+
+    /// The expressions that are all non-negative exactly when a comparison gives `outcome`.
+    pub(super) fn inequalities(
+        &self,
+        op: ScalarOp,
+        a: &Expr,
+        b: &Expr,
+        outcome: bool,
+    ) -> Option<Vec<Expr>> {
+        use ScalarOp::*;
+        if !self.cannot_wrap(a) || !self.cannot_wrap(b) {
+            return None;
+        }
+        match (op, outcome) {
+            (Lt, true) | (Ge, false) => Some(vec![b - a - 1]),
+            (Le, true) | (Gt, false) => Some(vec![b - a]),
+            (Gt, true) | (Le, false) => Some(vec![a - b - 1]),
+            (Ge, true) | (Lt, false) => Some(vec![a - b]),
+            (Eq, true) | (Ne, false) => Some(vec![a - b, b - a]),
+            _ => None,
+        }
+    }
+
+    fn assume(&mut self, natural: Expr) {
+        if let Some(atom) = self.leading_atom(&natural).cloned() {
+            self.assumed.entry(atom.clone()).or_default().push(natural);
+            self.trail.push(atom);
+        }
+    }
+
+    fn record(&mut self, value: Value, interval: Interval, bounds: Vec<Expr>) {
+        self.next_rank += 1;
+        self.known
+            .insert(value, Known { rank: self.next_rank, interval, bounds, is_entered: false });
+    }
+}
+
+fn is_small(expr: &Expr) -> bool {
+    let mut atoms = 0;
+    !expr.any_atom(&mut |_| {
+        atoms += 1;
+        atoms > MOST_ATOMS
+    })
+}
+
+/// The sum of the magnitudes of an expression's coefficients.
+pub(super) fn weight(expr: &Expr) -> i128 {
+    let coefficients = expr.terms().iter().map(|term| term.coefficient);
+    coefficients.chain([expr.constant_term()]).map(|c| i128::from(c).abs()).sum()
+}
+
+/// Whether a few such expressions can be added without their coefficients wrapping.
+pub(super) fn is_modest(expr: &Expr) -> bool {
+    weight(expr) < 1 << 60
+}

@@ -1,0 +1,135 @@
+//! Chooses the loops whose iterations become tasks of the thread pool.
+
+use super::tile_model::trips;
+use super::{Context, Pass, Run};
+use crate::analysis::Cost;
+use crate::ir::*;
+use crate::transform::{Band, Level, Rewriter, Rule, lower_stages, rewrite};
+
+pub const PASS: Pass = Pass {
+    name: "parallelize",
+    description: "Run parallel loops and long reductions on the thread pool, where that pays",
+    run: Run::Func(run),
+};
+
+/// Less work than this is done before other cores could be told of it and fetch its data.
+const FEWEST_CYCLES: f64 = 8_000.0;
+
+/// Loops are merged until there are this many tasks for each thread, to balance by.
+const TASKS_PER_THREAD: i64 = 8;
+
+/// The least share of the time that threads may be busy, unless no inner loop does better.
+const FAIR_BALANCE: f64 = 0.85;
+
+/// A lone reduction is cut into at most this many parts, whatever the number of threads.
+const MOST_PARTS: i64 = 64;
+
+fn run(func: &mut Func, cx: &mut Context) {
+    lower_stages(func);
+    rewrite(func, &mut Parallelize { cx });
+}
+
+struct Parallelize<'c> {
+    cx: &'c mut Context,
+}
+
+impl Rule for Parallelize<'_> {
+    fn enter(&mut self, r: &mut Rewriter, mut stmt: Stmt) -> Option<Stmt> {
+        if !stmt.op.is_parallel_loop() && !matches!(stmt.op, Op::Reduce(..)) {
+            return Some(stmt);
+        }
+        stmt.op.blocks_mut().iter_mut().for_each(|block| r.apply_replacements(block));
+        let cycles = Cost::of(&stmt, r.values).cycles;
+        let is_threaded =
+            stmt.any(&mut |inner| matches!(&inner.op, Op::For(each) if each.mode == Mode::Threads));
+        match &stmt.op {
+            _ if is_threaded => {}
+            _ if cycles < FEWEST_CYCLES => {
+                self.cx.missed(stmt.span, "left on one thread: it is too little work")
+            }
+            Op::Reduce(combiner, nest) => {
+                if let Some(results) = self.split_reduction(r, *combiner, nest, cycles) {
+                    r.replace(&stmt.results, &results);
+                    return None;
+                }
+            }
+            Op::For(each) if each.mode == Mode::Parallel => {
+                return self.thread_loops(r, stmt, cycles);
+            }
+            _ => {}
+        }
+        r.keep(stmt);
+        None
+    }
+}
+
+impl Parallelize<'_> {
+    /// Merges the outer loops of a band into one of tasks, or gives it back if inner ones are better.
+    fn thread_loops(&mut self, b: &mut Builder, stmt: Stmt, cycles: f64) -> Option<Stmt> {
+        let Some(mut band) = Band::of(&stmt) else { return Some(stmt) };
+        let threads = self.cx.threads as i64;
+        let (mut count, mut tasks) = (0, 1i64);
+        while band.levels.get(count).is_some_and(|level| level.mode == Mode::Parallel)
+            && Band::is_rectangular(&band.levels[..=count])
+            && tasks < threads * TASKS_PER_THREAD
+        {
+            // A size that only the run can tell may well be 1, as a batch often is.
+            let axis = &band.levels[count].axis;
+            tasks = tasks.saturating_mul(axis.size().constant_limit().map_or(2, |_| trips(axis)));
+            count += 1;
+        }
+        let is_static =
+            band.levels[..count].iter().all(|level| level.axis.size().as_constant().is_some());
+        let balance = tasks as f64 / (tasks as u64).next_multiple_of(threads as u64) as f64;
+        let has_inner_choice = count == band.levels.len()
+            && band.body.any(
+                &mut |inner| matches!(&inner.op, Op::For(each) if each.mode == Mode::Parallel),
+            )
+            && cycles / tasks as f64 >= FEWEST_CYCLES * TASKS_PER_THREAD as f64;
+        if is_static && (tasks == 1 || balance < FAIR_BALANCE && has_inner_choice) {
+            return Some(stmt);
+        }
+        self.cx.passed(stmt.span, "runs on the thread pool");
+        band.merge(b, count);
+        band.levels[0].mode = Mode::Threads;
+        band.emit(b);
+        None
+    }
+
+    /// Reduces parts of the first axis as tasks, and then their results.
+    fn split_reduction(
+        &mut self,
+        b: &mut Builder,
+        combiner: Combiner,
+        nest: &Nest,
+        cycles: f64,
+    ) -> Option<Operands> {
+        let &[term] = &nest.body.exit.operands[..] else { return None };
+        let (elem, size) = (b.values.elem(term), nest.axes[0].size().as_constant()?);
+        let parts = ((cycles / FEWEST_CYCLES) as i64).min(MOST_PARTS).min(size);
+        if parts < 2 || elem != elem.computed_in() || self.cx.strict && elem.is_float() {
+            return None;
+        }
+        self.cx.passed(b.span, "runs on the thread pool, in parts");
+        // Parts of a single axis start on a cache line, so that their vectors are as aligned as the whole.
+        let grain = if nest.axes.len() == 1 { crate::target::Target::CACHE_LINE as u64 } else { 1 };
+        let length = (size as u64).div_ceil(1 << parts.ilog2()).next_multiple_of(grain) as i64;
+        let mut part = nest.clone();
+        let (tasks, within) = b.split_axis(&nest.axes[0], length, ["part", "in"]);
+        let index = &nest.axes[0].start + Expr::from(tasks.var) * length + within.var;
+        part.axes[0] = within;
+        b.substitute(&mut part.axes, &mut part.body, nest.axes[0].var, index);
+        let shape = [tasks.end.clone()];
+        let partial = b.alloc(elem, &shape[..], false);
+        let body = b.effects(|b| {
+            let result = b.emit(Op::Reduce(combiner, part), Type::scalar(elem));
+            b.store(partial, vec![tasks.var.into()], result.into());
+        });
+        Band { levels: vec![Level { axis: tasks, mode: Mode::Threads }], body }.emit(b);
+        Some(
+            [b.reduce(combiner, &shape, |b, at| b.load(partial, at.to_vec()))]
+                .into_iter()
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,232 @@
+//! Cache blocking around register tiles.
+//!
+//! A register tile's reduction sweeps a *panel*: the data that differs between the columns of the
+//! tile. Each row of tiles sweeps the same panels. So panels are taken in blocks that stay in the
+//! second-level cache while all rows pass, and a long reduction is cut so that a block holds several.
+
+use super::tile_model::trips;
+use super::{Context, Pass, Run};
+use crate::analysis::{ConstantPart, Effects, Variance};
+use crate::ir::*;
+use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
+use rustc_hash::FxHashSet;
+
+pub const PASS: Pass = Pass {
+    name: "tile",
+    description: "Block loops so that the data they reuse stays in cache",
+    run: Run::Func(run),
+};
+
+/// With fewer rows of tiles than this, panels are read where they lie, and not packed.
+pub const REUSE_TO_PACK: i64 = 4;
+
+/// A reduction is cut if a block would otherwise hold fewer panels than this, since the data of
+/// the rows is read again for each block; and then into pieces of which a block holds so many.
+const FEWEST_PANELS: i64 = 4;
+const PANELS_WHEN_CUT: i64 = 8;
+
+/// Panels that are read in place are cut this short, so that the tiles of a row together read a few
+/// long runs of memory, which prefetchers follow.
+const STREAMS: i64 = 8;
+
+/// The pieces of a sum are added in order, so their number bounds its error.
+const MOST_PIECES: i64 = 1024;
+
+fn run(func: &mut Func, cx: &mut Context) {
+    let constants = ConstantPart::of(func).values;
+    rewrite(func, &mut Tile { cx, constants });
+}
+
+struct Tile<'c> {
+    cx: &'c mut Context,
+    constants: FxHashSet<Value>,
+}
+
+/// How a band of register tiles reads its panels.
+struct Panels {
+    /// The position in the body of the reduction, and the length of its first axis.
+    reduction: usize,
+    depth: i64,
+    /// The bytes of a panel for each step of that axis.
+    step_bytes: i64,
+    /// The level over panels, if there are several.
+    columns: Option<usize>,
+    /// The first of the levels, just outside that one, that sweep the same panels again.
+    rows: usize,
+    reuse: i64,
+    /// Whether a panel is many short runs of memory, of something that is not packed in advance.
+    is_strided: bool,
+}
+
+impl Rule for Tile<'_> {
+    fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
+        let Some(mut band) = Band::of(&stmt) else { return Some(stmt) };
+        let Some(panels) = self.panels(&band, r.values) else { return Some(stmt) };
+        let count = panels.columns.map_or(1, |level| trips(&band.levels[level].axis));
+        let room = self.cx.target.l2_bytes as i64 / 2;
+        let is_streamed = panels.reuse < REUSE_TO_PACK && panels.is_strided && count > 1;
+        let bytes = panels.step_bytes.saturating_mul(panels.depth);
+        if bytes.saturating_mul(count) <= room || panels.reuse == 1 && !is_streamed {
+            r.keep(stmt);
+            return None;
+        }
+        let wanted = match is_streamed {
+            true => STREAMS,
+            false if bytes > room / FEWEST_PANELS => {
+                (room / PANELS_WHEN_CUT / panels.step_bytes).max(1)
+            }
+            false => panels.depth,
+        };
+        let output =
+            self.partial_results(&band, &panels, r.values).filter(|_| wanted < panels.depth);
+        let depth = match output {
+            Some(_) => even_size(panels.depth, wanted.max(panels.depth / MOST_PIECES), 1),
+            None => panels.depth,
+        };
+        let mut blocks = Vec::new();
+        let width =
+            even_size(count, (room / (panels.step_bytes * depth)).max(1), self.cx.threads as i64);
+        if let Some(level) = panels.columns.filter(|_| width < count) {
+            blocks.push(band.split(r, level, width, ["block", "in"]));
+        }
+        self.cx.passed(stmt.span, format!("blocks of {width} panels, each {depth} deep"));
+        let outer: Vec<Level> = band.levels.drain(..panels.rows).chain(blocks).collect();
+        let body = r.effects(|b| match output {
+            Some(output) => cut_reduction(b, band, panels.reduction, depth, output),
+            None => band.emit(b),
+        });
+        Band { levels: outer, body }.emit(r);
+        None
+    }
+}
+
+/// The size of near-equal pieces of `total` that are at most `limit`, in a multiple of `group`.
+fn even_size(total: i64, limit: i64, group: i64) -> i64 {
+    let pieces = (total as u64).div_ceil(limit as u64).next_multiple_of(group as u64);
+    (total as u64).div_ceil(pieces) as i64
+}
+
+impl Tile<'_> {
+    fn panels(&self, band: &Band, values: &Values) -> Option<Panels> {
+        let outer = band.levels.iter().position(|level| level.mode != Mode::Parallel)?;
+        let (inner, tile) = (band.levels.len() - 1, &band.levels[outer..]);
+        let vars = band.vars();
+        let is_tile = tile.iter().all(|level| matches!(level.mode, Mode::Jam | Mode::Vector));
+        if !is_tile
+            || vars.len() > Variance::MOST_VARS
+            || !Band::is_rectangular(&band.levels[..outer])
+        {
+            return None;
+        }
+        let variance = Variance::of(&vars, &band.body);
+        let (reduction, nest) =
+            band.body.stmts.iter().enumerate().find_map(|(at, stmt)| match &stmt.op {
+                Op::Reduce(_, nest) => Some((at, nest)),
+                _ => None,
+            })?;
+        let (mut step_bytes, mut varies, mut is_strided) = (0i64, 0, false);
+        nest.body.walk(&mut |stmt| {
+            let Op::Load(access) = &stmt.op else { return };
+            if variance.of_stmt(stmt) >> inner & 1 == 1 {
+                let is_swept =
+                    |axis: &&Axis| access.indices.iter().any(|index| index.uses(axis.var));
+                let elements = nest.axes[1..]
+                    .iter()
+                    .filter(is_swept)
+                    .chain([&band.levels[inner].axis])
+                    .map(trips);
+                step_bytes += elements
+                    .fold(values.elem(access.base).bytes() as i64, i64::saturating_mul)
+                    .min(1 << 40);
+                varies |= variance.of_stmt(stmt);
+                is_strided |= band.levels[inner].mode == Mode::Vector
+                    && !self.constants.contains(&access.base);
+            }
+        });
+        let columns = outer.checked_sub(1).filter(|level| varies >> level & 1 == 1);
+        let end = columns.unwrap_or(outer);
+        let rows =
+            (0..end).rev().take_while(|level| varies >> level & 1 == 0).last().unwrap_or(end);
+        let reuse = band.levels[rows..end]
+            .iter()
+            .map(|level| trips(&level.axis))
+            .fold(1, i64::saturating_mul);
+        let depth = trips(&nest.axes[0]);
+        (step_bytes > 0).then_some(Panels {
+            reduction,
+            depth,
+            step_bytes,
+            columns,
+            rows,
+            reuse,
+            is_strided,
+        })
+    }
+
+    /// Where the pieces of a cut reduction can be gathered: in the element that the body stores.
+    fn partial_results(&self, band: &Band, panels: &Panels, values: &Values) -> Option<Access> {
+        let (last, others) = band.body.stmts.split_last()?;
+        let Op::Store(output, _) = &last.op else { return None };
+        let reduce = &band.body.stmts[panels.reduction];
+        let (Op::Reduce(_, nest), &[result]) = (&reduce.op, &reduce.results[..]) else {
+            return None;
+        };
+        let elem = values.elem(result);
+        let is_pure = |stmt: &Stmt| {
+            let effects = Effects::of(stmt, values);
+            effects.writes.is_empty() && !effects.reads.contains(&output.base) && !effects.may_fail
+        };
+        let is_local = |value: Value| others.iter().any(|stmt| stmt.results.contains(&value));
+        let has_earlier_loop =
+            others[..panels.reduction].iter().any(|stmt| !stmt.op.blocks().is_empty());
+        let can_hold =
+            values.elem(output.base) == elem && elem == elem.computed_in() && output.in_bounds;
+        (can_hold
+            && !(self.cx.strict && elem.is_float())
+            && nest.axes[0].size().as_constant().is_some()
+            && !has_earlier_loop
+            && others.iter().all(is_pure)
+            && !output
+                .indices
+                .iter()
+                .any(|index| index.any_value(is_local) || values.lanes_of(index).is_some()))
+        .then(|| output.clone())
+    }
+}
+
+/// Appends a loop over pieces of the reduction, around the band. Each piece adds to `output`, and
+/// the last goes on to the rest of the body.
+fn cut_reduction(b: &mut Builder, mut band: Band, position: usize, depth: i64, output: Access) {
+    let mut rest = band.body.stmts.split_off(position + 1);
+    let mut reduce = band.body.stmts.pop().expect("the reduction is there");
+    let Op::Reduce(combiner, nest) = &mut reduce.op else { unreachable!("it is a reduction") };
+    let combine = combiner.op();
+    let (pieces, within) = b.split_axis(&nest.axes[0], depth, ["block", "in"]);
+    let index = &nest.axes[0].start + Expr::from(pieces.var) * depth + within.var;
+    let var = std::mem::replace(&mut nest.axes[0], within).var;
+    b.substitute(&mut nest.axes, &mut nest.body, var, index);
+
+    let total = reduce.result();
+    let piece = b.value(b.values.ty(total), None);
+    reduce.results[0] = piece;
+    let before = std::mem::take(&mut band.body);
+    band.body = b.effects(|b| {
+        b.splice(before);
+        b.stmts.push(reduce);
+        let is_later = b.compare(ScalarOp::Gt, &pieces.var.into(), &0.into());
+        let later = b.block(|b| {
+            let so_far = b.load_access(output.clone());
+            [b.map(combine, &[so_far, piece.into()])]
+        });
+        let first = b.block(|_| [piece.into()]);
+        b.define(&[total], Op::If(is_later, Box::new([later, first])));
+        if matches!(rest[..], [Stmt { op: Op::Store(_, stored), .. }] if stored == total.into()) {
+            b.stmts.append(&mut rest);
+            return;
+        }
+        let is_last = b.compare(ScalarOp::Eq, &pieces.var.into(), &(&pieces.end - 1));
+        let unfinished = b.effects(|b| b.effect(Op::Store(output, total.into())));
+        b.branch(is_last, Block { stmts: rest, ..Block::default() }, unfinished);
+    });
+    b.loops(&[pieces], Mode::Serial, |b| band.emit(b));
+}

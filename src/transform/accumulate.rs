@@ -1,0 +1,256 @@
+//! Gives a free reduction an order: loops that carry accumulators. Rounding is decided here.
+
+use super::{Replica, widen};
+use crate::ir::*;
+
+/// The most terms that one `f32` accumulator sums in a run before they go to an `f64` total.
+/// Its error grows with the run, and each run costs a conversion.
+const PLAIN_RUN: i64 = 256;
+
+/// The same for sums of products, whose many accumulators make ending a run dear.
+const PRODUCT_RUN: i64 = 2048;
+
+/// How to order a reduction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accumulation {
+    /// As the interpreter does, bit for bit.
+    Exact,
+    /// With the last axis dealt out over several accumulators, which are combined at the end.
+    Fast {
+        /// How many lanes each accumulator has. With lanes the body must be free of
+        /// [obstacles](super::vector_obstacle).
+        lanes: Option<u16>,
+        /// How many accumulators there are for each result.
+        interleave: usize,
+        /// Whether a product goes into a sum with one rounding.
+        fuse_products: bool,
+    },
+}
+
+/// Appends loops that compute a reduction, and gives its results.
+pub fn accumulate(b: &mut Builder, combiner: Combiner, nest: &Nest, how: Accumulation) -> Operands {
+    let elems: Vec<_> = nest.body.exit.operands.iter().map(|&term| b.values.elem(term)).collect();
+    let totals = match how {
+        Accumulation::Exact => {
+            let totals: Vec<_> =
+                elems.iter().map(|&elem| combiner.exact_accumulator(elem)).collect();
+            let plan = Plan::new(b.values, combiner, &nest.body, totals, None, 1, false);
+            let start = plan.identities(b, &plan.elems);
+            plan.sweep(b, &nest.axes, &start)
+        }
+        Accumulation::Fast { lanes, interleave, fuse_products } => {
+            let totals = elems.iter().map(|elem| elem.computed_in()).collect();
+            Plan::new(b.values, combiner, &nest.body, totals, lanes, interleave, fuse_products)
+                .total(b, &nest.axes)
+        }
+    };
+    totals.into_iter().zip(elems).map(|(total, elem)| b.cast(total, elem)).collect()
+}
+
+struct Plan {
+    combiner: Combiner,
+    /// The body. For a fused product it yields the two factors in place of the term.
+    body: Block,
+    /// For each result: the accumulator's type, and whether its term is a fused product.
+    elems: Vec<Elem>,
+    fused: Vec<bool>,
+    lanes: Option<u16>,
+    interleave: usize,
+}
+
+impl Plan {
+    fn new(
+        values: &Values,
+        combiner: Combiner,
+        body: &Block,
+        elems: Vec<Elem>,
+        lanes: Option<u16>,
+        interleave: usize,
+        fuse_products: bool,
+    ) -> Self {
+        let mut body = body.clone();
+        let mut fused = Vec::new();
+        for (term, &elem) in std::mem::take(&mut body.exit.operands).into_iter().zip(&elems) {
+            let may_fuse = fuse_products
+                && combiner == Combiner::Add
+                && elem.is_float()
+                && values.elem(term) == elem;
+            let factors = body.stmts.iter().find_map(|stmt| match &stmt.op {
+                Op::Map(ScalarOp::Mul, factors) if may_fuse && term == stmt.result().into() => {
+                    Some(factors)
+                }
+                _ => None,
+            });
+            fused.push(factors.is_some());
+            body.exit.operands.extend_from_slice(factors.map_or(&[term], |factors| factors));
+        }
+        Self { combiner, body, elems, fused, lanes, interleave }
+    }
+
+    /// How many terms of the last axis one iteration takes.
+    fn width(&self) -> i64 {
+        i64::from(self.lanes.unwrap_or(1)) * self.interleave as i64
+    }
+
+    fn identities(&self, b: &mut Builder, elems: &[Elem]) -> Operands {
+        let mut identity = |&elem: &Elem| {
+            let identity = self.combiner.identity(elem).into();
+            self.lanes.map_or(identity, |lanes| b.splat(identity, lanes))
+        };
+        elems.iter().map(&mut identity).collect()
+    }
+
+    /// The whole reduction, as scalars.
+    fn total(&self, b: &mut Builder, axes: &[Axis]) -> Operands {
+        let drifts = self.combiner == Combiner::Add && self.elems.contains(&Elem::F32);
+        let totals =
+            if drifts && self.terms_each(axes).is_none_or(|terms| terms > self.run_length()) {
+                let wide: Vec<_> =
+                    self.elems.iter().map(|&elem| self.combiner.exact_accumulator(elem)).collect();
+                let start = self.identities(b, &wide);
+                self.runs(b, axes, &start)
+            } else {
+                self.run(b, axes)
+            };
+        let across_lanes = |total: Operand| match self.lanes {
+            Some(_) => b
+                .emit(Op::Horizontal(self.combiner, total), Type::scalar(b.values.elem(total)))
+                .into(),
+            None => total,
+        };
+        totals.into_iter().map(across_lanes).collect()
+    }
+
+    fn run_length(&self) -> i64 {
+        if self.fused.contains(&true) { PRODUCT_RUN } else { PLAIN_RUN }
+    }
+
+    /// How many terms each accumulator gets from these axes, if that has a constant bound.
+    fn terms_each(&self, axes: &[Axis]) -> Option<i64> {
+        let Some((last, outer)) = axes.split_last() else { return Some(1) };
+        let terms = (last.size().constant_limit()?.max(1) - 1) / self.width() + 1;
+        outer
+            .iter()
+            .try_fold(terms, |terms, axis| terms.checked_mul(axis.size().constant_limit()?.max(1)))
+    }
+
+    /// Adds runs of limited length to wide `totals`.
+    fn runs(&self, b: &mut Builder, axes: &[Axis], totals: &[Operand]) -> Operands {
+        let (axis, inner) = axes.split_first().expect("a reduction has an axis");
+        let Some(terms) = self.terms_each(inner).filter(|&terms| terms <= self.run_length()) else {
+            return b.fold(axis.clone(), totals, |b, totals| self.runs(b, inner, totals));
+        };
+        let size = self.run_length() / terms * if inner.is_empty() { self.width() } else { 1 };
+        let (tiles, _) = b.split_axis(axis, size, ["run", "in_run"]);
+        let start = &axis.start + Expr::from(tiles.var) * size;
+        let end = &start + (&axis.end - &start).at_most(size);
+        let run_axes = [&[Axis { var: axis.var, start, end }], inner].concat();
+        b.fold(tiles, totals, |b, totals| {
+            let sums = self.run(b, &run_axes);
+            totals.iter().zip(sums).map(|(&total, sum)| self.combine(b, total, sum)).collect()
+        })
+    }
+
+    /// Reduces over `axes` from the identity, and merges the interleaved accumulators pairwise.
+    fn run(&self, b: &mut Builder, axes: &[Axis]) -> Operands {
+        let start = self.identities(b, &self.elems).repeat(self.interleave);
+        let mut sums = self.sweep(b, axes, &start).into_vec();
+        let count = self.elems.len();
+        while sums.len() > count {
+            let kept = (sums.len() / count).div_ceil(2) * count;
+            for (position, sum) in sums.split_off(kept).into_iter().enumerate() {
+                sums[position] = self.combine(b, sums[position], sum);
+            }
+        }
+        sums.into()
+    }
+
+    /// Threads accumulators through loops over `axes`.
+    fn sweep(&self, b: &mut Builder, axes: &[Axis], sums: &[Operand]) -> Operands {
+        let (axis, inner) = axes.split_first().expect("a reduction has an axis");
+        if !inner.is_empty() {
+            return b.fold(axis.clone(), sums, |b, sums| self.sweep(b, inner, sums));
+        }
+        let lanes = i64::from(self.lanes.unwrap_or(1));
+        let size = b.values.extent(&axis.size());
+        let mut sums = self.groups(b, axis, &axis.start, &size, self.interleave, sums);
+        let mut left = size.modulo(self.width());
+        if self.interleave > 1 && !left.is(0) {
+            sums = self.groups(b, axis, &(&axis.end - &left), &left, 1, &sums);
+        }
+        left = left.modulo(lanes);
+        if left.is(0) {
+            return sums;
+        }
+        let tail = b.block(|b| {
+            let mask = b.compare(ScalarOp::Lt, &Atom::Lanes(lanes as u16).into(), &left).as_value();
+            self.step(
+                b,
+                axis.var,
+                &[Replica { first: &axis.end - &left, lanes: self.lanes, mask }],
+                &sums,
+            )
+        });
+        let has_tail = b.compare(ScalarOp::Gt, &left, &0.into());
+        let unchanged = b.block(|_| sums);
+        b.branch(has_tail, tail, unchanged)
+    }
+
+    /// A loop over the whole groups of `count` replicas among the `size` terms from `start` on.
+    fn groups(
+        &self,
+        b: &mut Builder,
+        axis: &Axis,
+        start: &Expr,
+        size: &Expr,
+        count: usize,
+        sums: &[Operand],
+    ) -> Operands {
+        let lanes = i64::from(self.lanes.unwrap_or(1));
+        let width = lanes * count as i64;
+        let var = b.value(Type::INDEX, b.values[axis.var].name.clone());
+        let (groups, first) = match width {
+            1 if *start == axis.start => (Axis { var, ..axis.clone() }, var.into()),
+            _ => (
+                Axis { var, start: 0.into(), end: size.floor_div(width) },
+                start + Expr::from(var) * width,
+            ),
+        };
+        let replica = |n: i64| Replica { first: &first + n * lanes, lanes: self.lanes, mask: None };
+        let replicas: Vec<_> = (0..count as i64).map(replica).collect();
+        b.fold(groups, sums, |b, sums| self.step(b, axis.var, &replicas, sums))
+    }
+
+    /// Combines each replica's terms into its accumulators, and passes on any others.
+    fn step(
+        &self,
+        b: &mut Builder,
+        var: Value,
+        replicas: &[Replica],
+        sums: &[Operand],
+    ) -> Operands {
+        let mut next = Operands::from(sums);
+        let yields = widen(b, var, &self.body, replicas);
+        for ((replica, terms), sums) in
+            replicas.iter().zip(yields).zip(next.chunks_mut(self.elems.len()))
+        {
+            let mut terms = terms.into_iter();
+            let mut term = || terms.next().expect("the body yields each term or its factors");
+            for (sum, &is_fused) in sums.iter_mut().zip(&self.fused) {
+                let combined = match is_fused {
+                    true => b.map(ScalarOp::Fma, &[term(), term(), *sum]),
+                    false => self.combine(b, *sum, term()),
+                };
+                *sum = replica.mask.map_or(combined, |mask| {
+                    b.map(ScalarOp::Select, &[mask.into(), combined, *sum])
+                });
+            }
+        }
+        next
+    }
+
+    fn combine(&self, b: &mut Builder, sum: Operand, term: Operand) -> Operand {
+        let term = b.cast(term, b.values.elem(sum));
+        b.map(self.combiner.op(), &[sum, term])
+    }
+}

@@ -1,0 +1,103 @@
+//! Perfect nests of parallel loops, taken apart so that their levels can be split and reordered.
+
+use crate::ir::*;
+
+/// One loop of a [`Band`], without its body. It runs forward by 1.
+#[derive(Clone, Debug)]
+pub struct Level {
+    /// The variable and its bounds.
+    pub axis: Axis,
+    /// How it runs.
+    pub mode: Mode,
+}
+
+/// Loops, each of which is the whole body of the one before.
+#[derive(Clone, Debug)]
+pub struct Band {
+    /// The loops, outermost first. They may be put in any order in which bounds follow the
+    /// variables that they mention.
+    pub levels: Vec<Level>,
+    /// The body of the innermost.
+    pub body: Block,
+}
+
+impl Band {
+    /// Takes apart the longest nest of parallel loops that starts at `stmt`.
+    pub fn of(stmt: &Stmt) -> Option<Band> {
+        let mut levels = Vec::new();
+        let mut body = None;
+        let mut next = Some(stmt);
+        while let Some(Stmt { op: Op::For(each), .. }) = next {
+            if !each.mode.is_parallel() || !each.step.is(1) {
+                break;
+            }
+            levels.push(Level { axis: each.axis.clone(), mode: each.mode });
+            body = Some(&each.body);
+            next = each.body.stmts.first().filter(|_| each.body.stmts.len() == 1);
+        }
+        Some(Band { levels, body: body?.clone() })
+    }
+
+    /// The variables, outermost first.
+    pub fn vars(&self) -> Vec<Value> {
+        self.levels.iter().map(|level| level.axis.var).collect()
+    }
+
+    /// Whether none of these levels' bounds mention another's variable.
+    pub fn is_rectangular(levels: &[Level]) -> bool {
+        let mentions = |bound: &Expr| levels.iter().any(|level| bound.uses(level.axis.var));
+        !levels.iter().any(|level| mentions(&level.axis.start) || mentions(&level.axis.end))
+    }
+
+    /// Splits a level `i` into tiles of `size`. The level becomes `i_<suffixes[1]>`, the position
+    /// within a tile; the loop over tiles, `i_<suffixes[0]>`, is for the caller to place outside it.
+    pub fn split(
+        &mut self,
+        b: &mut Builder,
+        position: usize,
+        size: i64,
+        suffixes: [&str; 2],
+    ) -> Level {
+        let Level { axis, mode } = self.levels[position].clone();
+        let (tiles, within) = b.split_axis(&axis, size, suffixes);
+        let index = &axis.start + Expr::from(tiles.var) * size + within.var;
+        self.levels[position].axis = within;
+        self.substitute(b, axis.var, index);
+        Level { axis: tiles, mode }
+    }
+
+    /// Makes one level of the first `count`, which are rectangular.
+    pub fn merge(&mut self, b: &mut Builder, count: usize) {
+        if count < 2 {
+            return;
+        }
+        let merged: Vec<_> = self.levels.drain(..count).collect();
+        let extents: Vec<_> =
+            merged.iter().map(|level| b.values.extent(&level.axis.size())).collect();
+        let axis = b.axis("task", 0, extents.iter().product::<Expr>());
+        let mut rest = Expr::from(axis.var);
+        for (position, (level, extent)) in merged.iter().zip(extents).enumerate().rev() {
+            let digit = if position == 0 { rest.clone() } else { rest.modulo(&extent) };
+            self.substitute(b, level.axis.var, &level.axis.start + digit);
+            rest = rest.floor_div(extent);
+        }
+        self.levels.insert(0, Level { axis, mode: merged[0].mode });
+    }
+
+    fn substitute(&mut self, b: &mut Builder, var: Value, index: Expr) {
+        b.substitute(
+            self.levels.iter_mut().map(|level| &mut level.axis),
+            &mut self.body,
+            var,
+            index,
+        );
+    }
+
+    /// Puts the loops back together and appends them.
+    pub fn emit(self, b: &mut Builder) {
+        let nest = self.levels.into_iter().rev().fold(self.body, |inner, Level { axis, mode }| {
+            b.effects(|b| b.effect(Op::For(Box::new(For::new(axis, mode, inner)))))
+        });
+        b.splice(nest);
+    }
+}

@@ -1,0 +1,19 @@
+//! Mechanisms: rewrites and their legality. When to use them is for `passes` to decide.
+
+mod accumulate;
+mod band;
+mod inline;
+mod rewrite;
+mod scopes;
+mod specialize;
+mod stages;
+mod widen;
+
+pub use accumulate::{Accumulation, accumulate};
+pub use band::{Band, Level};
+pub use inline::Inlinable;
+pub use rewrite::{Rewriter, Rule, rewrite};
+pub use scopes::resolve_scopes;
+pub use specialize::{pin_local_size_checks, pin_size_checks, specialize};
+pub use stages::{element_at, lower_stages};
+pub use widen::{Obstacle, Replica, vector_obstacle, widen};

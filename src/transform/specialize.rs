@@ -1,0 +1,53 @@
+//! Fixes a function's sizes.
+
+use crate::ir::{Builder, Func, Op, Part, Stmt, Subst, Value, Values, ops};
+use rustc_hash::FxHashSet;
+
+/// Replaces sizes of `func` by constants, in its signature too.
+pub fn specialize(func: &mut Func, sizes: &[(Value, i64)]) {
+    pin_size_checks(func);
+    let mut subst = Subst::default();
+    sizes.iter().for_each(|&(size, value)| subst.bind(size, value));
+    func.sizes.retain(|&size| !subst.binds(size));
+    for &param in &func.params {
+        func.values[param].ty = subst.ty(&func.values[param].ty, &func.values);
+    }
+    for size in func.results.iter_mut().flat_map(|result| &mut result.shape).flatten() {
+        *size = subst.expr(size, &func.values);
+    }
+    subst.apply_to_block(&mut func.body, &mut func.values);
+}
+
+/// Expands each composite op that checks sizes at run time, so that sizes can be substituted.
+///
+/// Left as it is, `f32[N] + f32[M]` would start to broadcast when `N` became 1, and would stop
+/// being valid when the two became 3 and 5, though it might never run.
+pub fn pin_size_checks(func: &mut Func) {
+    pin(func, |_| true);
+}
+
+/// As [`pin_size_checks`], for a rewrite that leaves the signature's sizes as they are.
+pub fn pin_local_size_checks(func: &mut Func) {
+    let fixed: FxHashSet<Value> = func.sizes.iter().chain(&func.params).copied().collect();
+    pin(func, |value| !fixed.contains(&value));
+}
+
+fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) {
+    let mut scratch = None;
+    ops::expand(func, |stmt, values| {
+        let mut is_affected = false;
+        stmt.op.parts(|part| {
+            is_affected |= matches!(part, Part::Expr(expr) if expr.any_value(&may_change))
+        });
+        stmt.op.direct_uses(|value| {
+            is_affected |= values.shape(value).iter().any(|size| size.any_value(&may_change))
+        });
+        is_affected && checks_sizes(stmt, scratch.get_or_insert_with(|| values.clone()))
+    });
+}
+
+fn checks_sizes(stmt: &Stmt, values: &mut Values) -> bool {
+    let mut b = Builder::new(values, stmt.span);
+    ops::define(&mut b, &stmt.op).is_ok()
+        && b.stmts.iter().any(|defined| defined.any(&mut |inner| matches!(inner.op, Op::Check(_))))
+}

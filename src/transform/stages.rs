@@ -1,0 +1,40 @@
+//! The two ways to compute a stage: one element where it is needed, or all of them into a buffer.
+
+use super::{Rewriter, rewrite};
+use crate::ir::*;
+
+/// Appends the computation of a stage's elements at `indices`, which must be in bounds.
+pub fn element_at(b: &mut Builder, stage: &Nest, indices: &[Expr]) -> Operands {
+    let mut subst = Subst::default();
+    for (axis, index) in stage.axes.iter().zip(indices) {
+        b.bind_index(&mut subst, axis.var, &axis.start + index);
+    }
+    b.splice_copy(&stage.body, &mut subst)
+}
+
+/// Turns each stage into `#parallel` loops that fill a new buffer, and gives how many there were.
+pub fn lower_stages(func: &mut Func) -> usize {
+    if !func.body.any(&mut |stmt| matches!(stmt.op, Op::Stage(_))) {
+        return 0;
+    }
+    let mut count = 0;
+    rewrite(func, &mut |r: &mut Rewriter, stmt: Stmt| {
+        let Op::Stage(Nest { axes, body }) = stmt.op else { return r.keep(stmt) };
+        count += 1;
+        for &result in &stmt.results {
+            let ty = r.values.ty(result);
+            r.values[result].ty = Type::buffer(ty.elem, ty.shape());
+            r.define(
+                &[result],
+                Op::Alloc(Alloc { shape: ty.shape().into(), zeroed: false, offset: None }),
+            );
+        }
+        let indices: Vec<_> = axes.iter().map(|axis| Expr::from(axis.var) - &axis.start).collect();
+        r.loops(&axes, Mode::Parallel, |b| {
+            for (&result, element) in stmt.results.iter().zip(b.splice(body)) {
+                b.store(result, indices.clone(), element);
+            }
+        });
+    });
+    count
+}
