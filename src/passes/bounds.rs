@@ -8,11 +8,11 @@ use crate::ir::*;
 use crate::transform::{Rewriter, Rule, rewrite};
 use rustc_hash::FxHashSet;
 
-pub const PASS: Pass = Pass {
-    name: "bounds",
-    description: "Prove accesses in bounds, and hoist the remaining checks out of loops",
-    run: Run::Func(|func, cx| rewrite(func, &mut Bounds { cx })),
-};
+pub const PASS: Pass = Pass::new(
+    "bounds",
+    "Prove accesses in bounds, and hoist the remaining checks out of loops",
+    Run::Func(|func, cx| rewrite(func, &mut Bounds { cx })),
+);
 
 /// Each loop doubles a check, so hoisting stops when one loop would give more than this.
 const MOST_HOISTED: usize = 256;

@@ -6,11 +6,11 @@ use crate::transform::{Rewriter, rewrite};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-pub const PASS: Pass = Pass {
-    name: "contract",
-    description: "Fuse a multiplication into the addition that is its only use",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "contract",
+    "Fuse a multiplication into the addition that is its only use",
+    Run::Func(run),
+);
 
 fn run(func: &mut Func, cx: &mut Context) {
     if cx.strict || !cx.target.has_fma {

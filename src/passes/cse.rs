@@ -7,11 +7,11 @@ use crate::transform::{Rewriter, Rule, rewrite};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub const PASS: Pass = Pass {
-    name: "cse",
-    description: "Reuse the results of earlier statements that compute the same",
-    run: Run::Func(|func, _: &mut Context| rewrite(func, &mut Cse::default())),
-};
+pub const PASS: Pass = Pass::new(
+    "cse",
+    "Reuse the results of earlier statements that compute the same",
+    Run::Func(|func, _: &mut Context| rewrite(func, &mut Cse::default())),
+);
 
 /// An op with no blocks, in a form that can be hashed.
 #[derive(PartialEq, Eq, Hash)]

@@ -5,11 +5,8 @@ use crate::analysis::Effects;
 use crate::ir::{Block, Func, Op, Stmt, Value, Values};
 use cranelift_entity::EntitySet;
 
-pub const PASS: Pass = Pass {
-    name: "dce",
-    description: "Delete statements whose results nobody uses",
-    run: Run::Func(run),
-};
+pub const PASS: Pass =
+    Pass::new("dce", "Delete statements whose results nobody uses", Run::Func(run));
 
 pub(super) fn run(func: &mut Func, _: &mut Context) {
     sweep(&mut func.body, &func.values, &mut EntitySet::new());

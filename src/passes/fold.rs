@@ -7,11 +7,11 @@ use crate::ir::*;
 use crate::transform::{Rewriter, Rule, pin_local_size_checks, rewrite};
 use rustc_hash::FxHashMap;
 
-pub const PASS: Pass = Pass {
-    name: "fold",
-    description: "Evaluate constants and index arithmetic, and the branches and loops that they decide",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "fold",
+    "Evaluate constants and index arithmetic, and the branches and loops that they decide",
+    Run::Func(run),
+);
 
 fn run(func: &mut Func, _: &mut Context) {
     pin_local_size_checks(func);
@@ -88,27 +88,24 @@ impl Fold {
         if let Some(Condition::Compare(op, a, b)) = r.facts.read_condition(&stmt.op, r.values) {
             return r.facts.decide(op, &a, &b).map(Operand::from);
         }
-        let same = match &stmt.op {
-            Op::Map(op, args) => match (op, &args[..]) {
-                (ScalarOp::Copy, &[arg]) => arg,
-                (ScalarOp::Cast(to), &[arg]) if *to == r.values.elem(arg) => arg,
-                (ScalarOp::Select, &[Operand::Literal(condition), a, b]) => {
-                    if condition.is_true() {
-                        a
-                    } else {
-                        b
+        let same =
+            match &stmt.op {
+                Op::Map(op, args) => match (op, &args[..]) {
+                    (ScalarOp::Copy, &[arg]) => arg,
+                    (ScalarOp::Cast(to), &[arg]) if *to == r.values.elem(arg) => arg,
+                    (ScalarOp::Select, &[Operand::Literal(condition), a, b]) => {
+                        if condition.is_true() { a } else { b }
                     }
-                }
-                _ => op
-                    .eval(&args.iter().map(|arg| arg.as_literal()).collect::<Option<Vec<_>>>()?)
-                    .ok()?
-                    .into(),
-            },
-            Op::View(base, _) => (*base).into(),
-            Op::Const(Constant::Inline(elements)) if ty.rank() == 0 => elements[0].into(),
-            Op::Load(access) => self.element(access, r.values)?.into(),
-            _ => return None,
-        };
+                    _ => op
+                        .eval(&args.iter().map(|arg| arg.as_literal()).collect::<Option<Vec<_>>>()?)
+                        .ok()?
+                        .into(),
+                },
+                Op::View(base, _) => (*base).into(),
+                Op::Const(Constant::Inline(elements)) if ty.rank() == 0 => elements[0].into(),
+                Op::Load(access) => self.element(access, r.values)?.into(),
+                _ => return None,
+            };
         (r.values.ty(same) == ty).then_some(same)
     }
 

@@ -9,11 +9,11 @@ use crate::transform::element_at;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
-pub const PASS: Pass = Pass {
-    name: "fuse",
-    description: "Compute stages inside their consumers, where that repeats little or no work",
-    run: Run::Func(|func, cx| fuse_block(&mut func.body, &mut func.values, cx)),
-};
+pub const PASS: Pass = Pass::new(
+    "fuse",
+    "Compute stages inside their consumers, where that repeats little or no work",
+    Run::Func(|func, cx| fuse_block(&mut func.body, &mut func.values, cx)),
+);
 
 /// A consumer stops growing at this many statements, which keeps long chains linear in time.
 const MOST_STATEMENTS: usize = 400;

@@ -6,11 +6,8 @@ use crate::ir::{Module, Name, Op, Stmt};
 use crate::transform::{Inlinable, Rewriter, resolve_scopes, rewrite};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub const PASS: Pass = Pass {
-    name: "inline",
-    description: "Replace calls by the bodies of their callees",
-    run: Run::Module(run),
-};
+pub const PASS: Pass =
+    Pass::new("inline", "Replace calls by the bodies of their callees", Run::Module(run));
 
 /// How many statements inlining may add to a module. Nested calls can double it at each level.
 const MOST_GROWTH: usize = 200_000;

@@ -5,23 +5,23 @@ use crate::diag::Result;
 use crate::ir::{Module, Op, Stmt, ops};
 use crate::transform::{Accumulation, Rewriter, accumulate, lower_stages, resolve_scopes, rewrite};
 
-pub const EXPAND: Pass = Pass {
-    name: "expand",
-    description: "Replace named ops, slices and ops on whole tensors by their definitions as stages",
-    run: Run::Func(|func, _| _ = ops::expand(func, |_, _| true)),
-};
+pub const EXPAND: Pass = Pass::new(
+    "expand",
+    "Replace named ops, slices and ops on whole tensors by their definitions as stages",
+    Run::Func(|func, _| _ = ops::expand(func, |_, _| true)),
+);
 
-pub const BUFFERIZE: Pass = Pass {
-    name: "bufferize",
-    description: "Turn stages into parallel loops over new buffers, leaving reductions unordered",
-    run: Run::Func(|func, _| _ = lower_stages(func)),
-};
+pub const BUFFERIZE: Pass = Pass::new(
+    "bufferize",
+    "Turn stages into parallel loops over new buffers, leaving reductions unordered",
+    Run::Func(|func, _| _ = lower_stages(func)),
+);
 
-pub const LOWER: Pass = Pass {
-    name: "lower",
-    description: "Turn all that is left into loops, which round as the interpreter does",
-    run: Run::Module(lower),
-};
+pub const LOWER: Pass = Pass::new(
+    "lower",
+    "Turn all that is left into loops, which round as the interpreter does",
+    Run::Module(lower),
+);
 
 fn lower(module: &mut Module, _: &mut Context) -> Result<()> {
     resolve_scopes(module);

@@ -10,6 +10,7 @@ mod fold;
 mod fuse;
 mod inline;
 mod lower;
+mod options;
 mod pack;
 mod parallelize;
 mod pipeline;
@@ -20,9 +21,10 @@ mod tile;
 mod tile_model;
 mod vectorize;
 
+pub use options::Options;
 pub use pipeline::{Instrument, Pipeline};
 
-use crate::diag::{Diagnostic, Result, Span};
+use crate::diag::{Diagnostic, Result, Source, Span};
 use crate::ir::{Func, Module, Name};
 use crate::target::Target;
 
@@ -33,8 +35,27 @@ pub struct Pass {
     pub name: &'static str,
     /// What it does, in a line.
     pub description: &'static str,
-    /// The rewrite.
+    /// What it does with no options: it acts wherever that is legal and pays.
     pub run: Run,
+    /// The keys of its options.
+    pub options: &'static [&'static str],
+    /// What it does when it is given some.
+    pub directed: Option<Directed>,
+}
+
+/// A rewrite as options direct it. Where that is illegal, it is an error.
+pub type Directed = fn(&mut Module, &mut Context, &Options) -> Result<()>;
+
+impl Pass {
+    /// A pass that has no options.
+    pub const fn new(name: &'static str, description: &'static str, run: Run) -> Self {
+        Self { name, description, run, options: &[], directed: None }
+    }
+
+    /// Gives it options, and what it does with them.
+    pub const fn directed(self, options: &'static [&'static str], directed: Directed) -> Self {
+        Self { options, directed: Some(directed), ..self }
+    }
 }
 
 /// What a pass works on.
@@ -44,11 +65,13 @@ pub enum Run {
     Func(fn(&mut Func, &mut Context)),
     /// The whole module.
     Module(fn(&mut Module, &mut Context) -> Result<()>),
+    /// Other passes, as `-passes=` lists them.
+    Passes(&'static str),
 }
 
 /// Every pass.
 pub fn all() -> &'static [Pass] {
-    &[
+    const ALL: &[Pass] = &[
         inline::PASS,
         fold::PASS,
         cse::PASS,
@@ -66,7 +89,8 @@ pub fn all() -> &'static [Pass] {
         vectorize::PASS,
         lower::LOWER,
         plan_memory::PASS,
-    ]
+    ];
+    ALL
 }
 
 /// What a remark reports, as in LLVM.
@@ -91,16 +115,38 @@ pub struct Context {
     pub threads: usize,
     /// The only function that will be called from outside, if that is known.
     pub entry: Option<Name>,
+    /// The module's text, from which reports take line numbers.
+    pub source: Option<Source>,
     /// The remarks so far, each with the name of its pass.
     pub remarks: Vec<(RemarkKind, &'static str, Diagnostic)>,
+    /// What the `print<…>` passes have reported so far.
+    pub reports: Vec<Report>,
     pass: &'static str,
+}
+
+/// An analysis, for a person and for a program.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// As it reads in a terminal.
+    pub text: String,
+    /// The same facts as JSON.
+    pub json: serde_json::Value,
 }
 
 impl Context {
     /// A context for as many threads as this process may use.
     pub fn new(target: Target, strict: bool) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { target, strict, threads, entry: None, remarks: Vec::new(), pass: "" }
+        Self {
+            target,
+            strict,
+            threads,
+            entry: None,
+            source: None,
+            remarks: Vec::new(),
+            reports: Vec::new(),
+            pass: "",
+        }
     }
 
     /// Records what the running pass did.

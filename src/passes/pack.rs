@@ -12,11 +12,11 @@ use crate::ir::*;
 use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub const PASS: Pass = Pass {
-    name: "pack",
-    description: "Copy the operands of register tiles into the order in which they are read",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "pack",
+    "Copy the operands of register tiles into the order in which they are read",
+    Run::Func(run),
+);
 
 fn run(func: &mut Func, cx: &mut Context) {
     let constants = ConstantPart::of(func).values;

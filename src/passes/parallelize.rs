@@ -6,11 +6,11 @@ use crate::analysis::Cost;
 use crate::ir::*;
 use crate::transform::{Band, Level, Rewriter, Rule, lower_stages, rewrite};
 
-pub const PASS: Pass = Pass {
-    name: "parallelize",
-    description: "Run parallel loops and long reductions on the thread pool, where that pays",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "parallelize",
+    "Run parallel loops and long reductions on the thread pool, where that pays",
+    Run::Func(run),
+);
 
 /// Less work than this is done before other cores could be told of it and fetch its data.
 const FEWEST_CYCLES: f64 = 8_000.0;

@@ -1,6 +1,6 @@
 //! Sequences of passes: the `-O` levels, and those that `-passes=` spells out.
 
-use super::{Context, Pass, Run, all};
+use super::{Context, Options, Pass, Run, all};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::Module;
 
@@ -34,19 +34,33 @@ impl Instrument for () {}
 
 /// Passes to run in order.
 #[derive(Clone, Debug, Default)]
-pub struct Pipeline(Vec<Pass>);
+pub struct Pipeline(Vec<(Pass, Options)>);
 
 impl Pipeline {
-    /// Reads a list of names with commas between them.
+    /// Reads a list of the built-in passes, such as `inline,unroll<loop=k;factor=4>`.
     pub fn parse(text: &str) -> Result<Self> {
-        let lookup = |name: &str| {
-            all().iter().copied().find(|pass| pass.name == name).ok_or_else(|| {
-                Diagnostic::error(format!("unknown pass `{name}`"))
-                    .suggest(name, all().iter().map(|pass| pass.name))
-            })
-        };
-        let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
-        names.map(lookup).collect::<Result<_>>().map(Self)
+        Self::parse_with(text, all())
+    }
+
+    /// Reads a list of passes from `registry`.
+    pub fn parse_with(text: &str, registry: &[Pass]) -> Result<Self> {
+        let mut is_in_brackets = false;
+        let items = text.split(|c| {
+            is_in_brackets = c == '<' || is_in_brackets && c != '>';
+            c == ',' && !is_in_brackets
+        });
+        let mut steps = Vec::new();
+        for item in items.map(str::trim).filter(|item| !item.is_empty()) {
+            match parse_step(item, registry)? {
+                (Pass { run: Run::Passes(inner), .. }, options)
+                    if options.pairs().next().is_none() =>
+                {
+                    steps.extend(Self::parse_with(inner, registry)?.0)
+                }
+                step => steps.push(step),
+            }
+        }
+        Ok(Self(steps))
     }
 
     /// The pipeline of `-O0` to `-O3`. Each ends in the form that code generation takes.
@@ -67,17 +81,40 @@ impl Pipeline {
         cx: &mut Context,
         hooks: &mut dyn Instrument,
     ) -> Result<()> {
-        for pass in &self.0 {
+        for (pass, options) in &self.0 {
             if !hooks.before(pass, module) {
                 continue;
             }
             cx.pass = pass.name;
             match pass.run {
+                _ if let (Some(run), Some(_)) = (pass.directed, options.pairs().next()) => {
+                    run(module, cx, options)?
+                }
                 Run::Func(run) => module.funcs.iter_mut().for_each(|func| run(func, cx)),
                 Run::Module(run) => run(module, cx)?,
+                Run::Passes(_) => unreachable!("parsing replaces these by their members"),
             }
             hooks.after(pass, module)?;
         }
         Ok(())
     }
+}
+
+fn parse_step(item: &str, registry: &[Pass]) -> Result<(Pass, Options)> {
+    let lookup = |name: &str| registry.iter().copied().find(|pass| pass.name == name);
+    let (name, options) = match item.split_once('<') {
+        // The brackets of a report, `print<layout>`, are part of its name.
+        Some((name, rest)) if lookup(name).is_some() => {
+            let unclosed =
+                || Diagnostic::error(format!("the options in `{item}` lack their closing `>`"));
+            (name, rest.strip_suffix('>').ok_or_else(unclosed)?)
+        }
+        Some((name, rest)) if rest.contains('=') => (name, ""),
+        _ => (item, ""),
+    };
+    let pass = lookup(name).ok_or_else(|| {
+        Diagnostic::error(format!("unknown pass `{name}`"))
+            .suggest(name, registry.iter().map(|pass| pass.name))
+    })?;
+    Ok((pass, Options::parse(pass.name, options, pass.options)?))
 }

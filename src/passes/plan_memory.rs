@@ -6,11 +6,11 @@ use crate::target::Target;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-pub const PASS: Pass = Pass {
-    name: "plan-memory",
-    description: "Place buffers in one arena, reusing the space of those that are dead",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "plan-memory",
+    "Place buffers in one arena, reusing the space of those that are dead",
+    Run::Func(run),
+);
 
 /// A buffer this small is left for the stack, where it can become registers.
 const SMALL_BYTES: usize = 64;

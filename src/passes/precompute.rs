@@ -7,11 +7,8 @@ use crate::ir::*;
 use crate::transform::resolve_scopes;
 use rustc_hash::FxHashSet;
 
-pub const PASS: Pass = Pass {
-    name: "precompute",
-    description: "Move work on constants alone into an init function",
-    run: Run::Module(run),
-};
+pub const PASS: Pass =
+    Pass::new("precompute", "Move work on constants alone into an init function", Run::Module(run));
 
 fn run(module: &mut Module, cx: &mut Context) -> Result<()> {
     resolve_scopes(module);

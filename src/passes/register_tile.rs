@@ -7,11 +7,11 @@ use crate::ir::*;
 use crate::transform::{Band, Level, Rewriter, Rule, lower_stages, rewrite, vector_obstacle};
 use rustc_hash::FxHashSet;
 
-pub const PASS: Pass = Pass {
-    name: "register-tile",
-    description: "Choose which iterations of parallel loops share vectors and registers",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "register-tile",
+    "Choose which iterations of parallel loops share vectors and registers",
+    Run::Func(run),
+);
 
 pub(super) fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);

@@ -11,11 +11,8 @@ use crate::ir::*;
 use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
 use rustc_hash::FxHashSet;
 
-pub const PASS: Pass = Pass {
-    name: "tile",
-    description: "Block loops so that the data they reuse stays in cache",
-    run: Run::Func(run),
-};
+pub const PASS: Pass =
+    Pass::new("tile", "Block loops so that the data they reuse stays in cache", Run::Func(run));
 
 /// With fewer rows of tiles than this, panels are read where they lie, and not packed.
 pub const REUSE_TO_PACK: i64 = 4;

@@ -9,11 +9,11 @@ use crate::transform::{
     Accumulation, Replica, Rewriter, Rule, accumulate, rewrite, vector_obstacle, widen,
 };
 
-pub const PASS: Pass = Pass {
-    name: "vectorize",
-    description: "Turn register tiles and reductions into explicit vector code",
-    run: Run::Func(run),
-};
+pub const PASS: Pass = Pass::new(
+    "vectorize",
+    "Turn register tiles and reductions into explicit vector code",
+    Run::Func(run),
+);
 
 /// A marked loop makes at most this many copies of its body at a time, and none past this size.
 const MOST_COPIES: i64 = 32;
