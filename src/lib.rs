@@ -12,6 +12,8 @@ pub mod data;
 
 pub mod analysis;
 
+pub mod interp;
+
 pub mod transform;
 
 pub mod codegen;
