@@ -1,0 +1,24 @@
+"""Tells lit how to run the tests here. TORSH_BIN names the folder of the commands under test."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import lit.formats
+
+here = Path(__file__).resolve().parent
+root = here.parents[1]
+commands = Path(os.environ.get("TORSH_BIN", root / "target/release")).resolve()
+llvm = subprocess.check_output([root / "tools/llvm-config", "--bindir"], text=True).strip()
+
+if not (commands / "torsh-opt").exists():
+    lit_config.fatal(f"no torsh-opt in {commands}: run `cargo build --release`, or set TORSH_BIN")
+
+config.name = "torsh-opt"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".tir"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(here)
+config.test_exec_root = str(commands / "lit")
+config.environment["PATH"] = os.pathsep.join([str(commands), llvm, config.environment["PATH"]])
+config.substitutions.append(("%{examples}", str(root / "examples")))
