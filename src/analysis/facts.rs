@@ -89,6 +89,12 @@ impl Facts {
         self.known.get(&var).is_some_and(|known| known.is_entered)
     }
 
+    /// Whether the walk came to the definition of `value` after that of `other`, or cannot tell.
+    pub(super) fn is_later(&self, value: Value, other: Value) -> bool {
+        let rank = |value| self.known.get(&value).map(|known| known.rank);
+        rank(value).is_none_or(|later| Some(later) > rank(other))
+    }
+
     /// Adds what holds after a statement.
     pub fn learn(&mut self, stmt: &Stmt, values: &Values) {
         match (&stmt.op, &stmt.results[..]) {

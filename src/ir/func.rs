@@ -45,6 +45,11 @@ impl Func {
         });
         found
     }
+
+    /// Whether a buffer has an `offset`, whose claim a rewrite could break by using a tensor later.
+    pub fn has_planned_memory(&self) -> bool {
+        self.body.any(&mut |stmt| matches!(&stmt.op, Op::Alloc(alloc) if alloc.offset.is_some()))
+    }
 }
 
 /// The functions of one `.tir` file.

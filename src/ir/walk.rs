@@ -241,6 +241,15 @@ impl Block {
         self.exit.operands.iter().filter_map(|operand| operand.as_value()).for_each(visit);
     }
 
+    /// Whether every path through it ends in a `return`. A loop may not run, so it does not count.
+    pub fn always_returns(&self) -> bool {
+        let returns = |stmt: &Stmt| match &stmt.op {
+            Op::If(_, branches) => branches.iter().all(Block::always_returns),
+            _ => false,
+        };
+        self.exit.returns || self.exit.operands.is_empty() && self.stmts.iter().any(returns)
+    }
+
     /// How many statements are in it, at any depth.
     pub fn size(&self) -> usize {
         let mut count = 0;

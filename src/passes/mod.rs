@@ -6,9 +6,12 @@ mod bounds;
 mod contract;
 mod cse;
 mod dce;
+mod dse;
 mod fold;
+mod forward;
 mod fuse;
 mod inline;
+mod licm;
 mod lower;
 mod options;
 mod pack;
@@ -76,6 +79,9 @@ pub fn all() -> &'static [Pass] {
         fold::PASS,
         cse::PASS,
         dce::PASS,
+        dse::PASS,
+        forward::PASS,
+        licm::PASS,
         lower::EXPAND,
         bounds::PASS,
         fuse::PASS,

@@ -1,7 +1,7 @@
 //! The walk that passes are written against: it rebuilds a function one statement at a time.
 
 use crate::analysis::Facts;
-use crate::ir::{Block, Builder, Expr, Func, Operand, Stmt, Subst, Value};
+use crate::ir::{Block, Builder, Exit, Expr, Func, Operand, Stmt, Subst, Value};
 
 /// What to do with each statement. A closure is a rule that only [leaves](Rule::leave).
 pub trait Rule {
@@ -12,6 +12,9 @@ pub trait Rule {
 
     /// Marks the start of each block.
     fn open_block(&mut self) {}
+
+    /// Sees how each block ends, and may append to the block.
+    fn exit(&mut self, _r: &mut Rewriter, _exit: &mut Exit) {}
 
     /// Marks the end of each block.
     fn close_block(&mut self) {}
@@ -104,6 +107,7 @@ impl Rewriter<'_> {
         let outer = std::mem::replace(&mut self.b.stmts, Vec::with_capacity(block.stmts.len()));
         rule.open_block();
         *block = self.visit_all(std::mem::take(block), rule);
+        rule.exit(self, &mut block.exit);
         rule.close_block();
         block.stmts = std::mem::replace(&mut self.b.stmts, outer);
     }

@@ -1,6 +1,6 @@
 //! Fixes a function's sizes.
 
-use crate::ir::{Builder, Func, Op, Part, Stmt, Subst, Value, Values, ops};
+use crate::ir::{Builder, Fault, Func, Op, Part, Stmt, Subst, Value, Values, ops};
 use rustc_hash::FxHashSet;
 
 /// Replaces sizes of `func` by constants, in its signature too.
@@ -48,6 +48,8 @@ fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) {
 
 fn checks_sizes(stmt: &Stmt, values: &mut Values) -> bool {
     let mut b = Builder::new(values, stmt.span);
-    ops::define(&mut b, &stmt.op).is_ok()
-        && b.stmts.iter().any(|defined| defined.any(&mut |inner| matches!(inner.op, Op::Check(_))))
+    // No value of its subscripts makes a slice invalid, or changes what it means.
+    let is_slice = matches!(stmt.op, Op::LoadSlice(_) | Op::StoreSlice(..));
+    let mut matters = |inner: &Stmt| matches!(&inner.op, Op::Check(check) if !is_slice || check.fault != Fault::OutOfBounds);
+    ops::define(&mut b, &stmt.op).is_ok() && b.stmts.iter().any(|defined| defined.any(&mut matters))
 }
