@@ -19,3 +19,5 @@ pub mod transform;
 pub mod codegen;
 
 pub mod passes;
+
+pub mod jit;

@@ -1,0 +1,67 @@
+//! Loads and stores: from indices to an address, and to how the lanes are spread around it.
+
+use super::Translator;
+use crate::codegen::llvm::{Raw, Reg, Spread};
+use crate::ir::{Access, Atom, Expr, Fault};
+
+impl<'c> Translator<'_, 'c> {
+    pub(super) fn load(&self, access: &Access) -> Reg<'c> {
+        let elem = self.values.elem(access.base);
+        match self.locate(access) {
+            (address, None) => self.b.load(address, elem, None),
+            (address, Some((spread, lanes))) => {
+                self.b.load_lanes(address, spread, elem, lanes, self.mask(access))
+            }
+        }
+    }
+
+    pub(super) fn store(&self, access: &Access, value: Reg<'c>) {
+        match self.locate(access) {
+            (address, None) => self.b.store(address, value),
+            (address, Some((spread, lanes))) => {
+                let value = self.b.splat(value, Some(lanes));
+                self.b.store_lanes(address, spread, value, self.mask(access));
+            }
+        }
+    }
+
+    fn mask(&self, access: &Access) -> Option<Reg<'c>> {
+        access.mask.map(|mask| self.register(mask))
+    }
+
+    /// Checks the indices if need be, and gives the address; for a vector, also its lanes.
+    fn locate(&self, access: &Access) -> (Raw<'c>, Option<(Spread<'c>, u16)>) {
+        let ty = &self.values[access.base].ty;
+        if !access.in_bounds {
+            for (index, size) in access.indices.iter().zip(ty.shape()) {
+                self.check(Fault::OutOfBounds, index, size);
+            }
+        }
+        let offset = ty.offset(&access.indices);
+        let terms = offset.terms().iter().cloned().map(Expr::from);
+        let varying: Expr = terms.filter(|term| self.values.lanes_of(term).is_some()).sum();
+        let lanes = access.indices.iter().find_map(|index| self.values.lanes_of(index));
+        let spread = lanes.map(|lanes| (self.spread(&varying, lanes), lanes));
+
+        // An element is at the address unless its lane may be masked, or lies elsewhere.
+        let is_element = access.mask.is_none() && !matches!(spread, Some((Spread::Offsets(_), _)));
+        // The constant goes last and apart, where LLVM makes a displacement of it.
+        let constant = Expr::from(offset.constant_term());
+        let variable = &offset - &varying - &constant;
+        let in_bounds = is_element && (constant.is(0) || variable.is(0));
+        let steps = [variable, constant].into_iter().filter(|step| !step.is(0));
+        let address = steps.fold(self.address(access.base), |address, step| {
+            self.b.advance(address, ty.elem, self.expr(&step), in_bounds)
+        });
+        (address, spread)
+    }
+
+    fn spread(&self, varying: &Expr, lanes: u16) -> Spread<'c> {
+        match varying.split_linear(&Atom::Lanes(lanes)) {
+            Some((stride, rest)) if rest.is(0) && self.values.lanes_of(&stride).is_none() => {
+                Spread::Stride(self.expr(&stride))
+            }
+            _ => Spread::Offsets(self.expr(varying)),
+        }
+    }
+}

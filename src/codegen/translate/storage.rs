@@ -1,0 +1,104 @@
+//! Finds memory for tensors, in the homes that the plan gave them.
+
+use super::{Datum, Translator};
+use crate::codegen::abi::{Context, Slot};
+use crate::codegen::llvm::{Raw, Reg};
+use crate::codegen::plan::{Home, fixed_bytes};
+use crate::codegen::runtime;
+use crate::ir::ScalarOp::{Gt, Max, Not};
+use crate::ir::{Alloc, Constant, Elem, Fault, Type, Value};
+use std::mem::offset_of;
+
+impl<'c> Translator<'_, 'c> {
+    pub(super) fn constant(&self, constant: &Constant, ty: &Type) -> Datum<'c> {
+        let b = self.b;
+        if let (Constant::Inline(elements), false) = (constant, ty.in_memory()) {
+            return Datum::Register(b.literal(elements[0]));
+        }
+        let table = b.load_pointer(b.field(self.context, offset_of!(Context, constants)));
+        let address = b.load_pointer(self.word(table, self.plan.constant_position(constant, ty)));
+        match ty.in_memory() {
+            true => Datum::Memory(address),
+            false => Datum::Register(b.load(address, ty.elem, None)),
+        }
+    }
+
+    pub(super) fn alloc(&self, alloc: &Alloc, result: Value) -> Raw<'c> {
+        let ty = &self.values[result].ty;
+        let bytes = self.bytes(ty);
+        if bytes.literal.is_none() {
+            let extents = ty.shape().iter().map(|size| self.b.cast(self.extent(size), Elem::U64));
+            let largest = extents.fold(bytes, |largest, it| self.b.map(Max, &[largest, it]));
+            let overflows = self.b.with_number(Gt, largest, Fault::MOST_BYTES.into());
+            self.fail_if(overflows, Fault::SizeOverflow, &[]);
+        }
+        let address = self.room(self.unit.homes[&result], bytes);
+        if alloc.zeroed {
+            self.b.clear(address, bytes);
+        }
+        address
+    }
+
+    /// Copies a tensor to `home` unless it was made there, and gives its address there.
+    pub(super) fn move_to(&self, home: Home, tensor: Value) -> Raw<'c> {
+        let from = self.address(tensor);
+        if self.unit.homes.get(&tensor) == Some(&home) {
+            return from;
+        }
+        let bytes = self.bytes(&self.values[tensor].ty);
+        let to = self.room(home, bytes);
+        self.b.copy(to, from, bytes);
+        to
+    }
+
+    /// The address of `bytes` bytes at `home`, whose old contents may be lost.
+    pub(super) fn room(&self, home: Home, bytes: Reg<'c>) -> Raw<'c> {
+        let b = self.b;
+        match home {
+            Home::Stack => b.stack(bytes.literal.expect("its size is fixed").bits() as usize),
+            Home::Frame(offset) => b.field(self.frame.expect("the plan gave it a frame"), offset),
+            Home::Slot(_) | Home::Result(_) => {
+                let slot = self.slot(home);
+                let capacity = b.load(b.field(slot, offset_of!(Slot, capacity)), Elem::U64, None);
+                let (grow, fits) = (b.new_block("grow"), b.new_block("fits"));
+                b.branch_rarely(b.map(Gt, &[bytes, capacity]), grow, fits);
+                b.enter(grow);
+                let flag = b.register_type(Elem::Bool, None);
+                let grew =
+                    Reg::new(b.call(runtime::GROW, flag, &[slot, bytes.raw]), Elem::Bool, None);
+                self.fail_if(b.map(Not, &[grew]), Fault::OutOfMemory, &[bytes]);
+                b.jump(fits);
+                b.enter(fits);
+                b.load_pointer(b.field(slot, offset_of!(Slot, data)))
+            }
+        }
+    }
+
+    /// The address of the [`Slot`] that `home` names.
+    pub(super) fn slot(&self, home: Home) -> Raw<'c> {
+        match home {
+            Home::Slot(slot) => {
+                self.b.field(self.context, size_of::<Context>() + slot * size_of::<Slot>())
+            }
+            Home::Result(position) => {
+                self.b.load_pointer(self.word(self.words, self.unit.signature.results[position]))
+            }
+            Home::Stack | Home::Frame(_) => unreachable!("only an alloc has such a home"),
+        }
+    }
+
+    /// The size of a tensor, as a `u64` that saturates. It is a literal if it is fixed.
+    fn bytes(&self, ty: &Type) -> Reg<'c> {
+        if let Some(bytes) = fixed_bytes(ty) {
+            return self.byte_count(bytes);
+        }
+        ty.shape().iter().fold(self.byte_count(ty.elem.bytes()), |bytes, size| {
+            let args = [bytes.raw, self.extent(size).raw, self.b.int32(0)];
+            bytes.with(self.b.intrinsic("llvm.umul.fix.sat", &args))
+        })
+    }
+
+    pub(super) fn byte_count(&self, bytes: usize) -> Reg<'c> {
+        self.b.cast(self.b.literal(bytes as i64), Elem::U64)
+    }
+}

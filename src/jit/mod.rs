@@ -1,0 +1,131 @@
+//! Compiles a lowered module for this machine, loads it, and calls it on arrays.
+
+mod arena;
+mod caller;
+mod constants;
+mod link;
+
+use crate::codegen::abi::{Counter, Signature};
+use crate::codegen::runtime::MOST_THREADS;
+use crate::codegen::{self, Library, Plan, Timed};
+use crate::data::Array;
+use crate::diag::{Result, Span};
+use crate::ir::{Block, Func, Module, Name};
+use crate::target::Target;
+use caller::Callers;
+use constants::Constants;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How to compile and run.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The CPU to compile for, whose code this machine must be able to run.
+    pub target: Target,
+    /// How many threads a call may use. By default it is the cores that the process may use.
+    pub threads: Option<usize>,
+    /// Whether to time each kernel.
+    pub profile: bool,
+}
+
+/// The time that one statement of a function's body has taken.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelTime {
+    /// The function.
+    pub func: Name,
+    /// The statement's position in its body.
+    pub index: usize,
+    /// The statement's source.
+    pub span: Span,
+    /// How often it ran.
+    pub calls: u64,
+    /// For how long in all.
+    pub seconds: f64,
+}
+
+/// A function that is ready to call, from any number of threads at once.
+#[derive(Debug)]
+pub struct Program {
+    entry: Function,
+    state: State,
+    constants: Constants,
+    timed: Vec<Timed>,
+    callers: Callers,
+    /// Keeps the code mapped.
+    _library: Library,
+}
+
+/// One compiled function.
+#[derive(Debug)]
+struct Function {
+    /// Its declaration, without a body.
+    declared: Func,
+    signature: Signature,
+    address: usize,
+}
+
+/// What every call of a module's functions needs, besides its constants.
+#[derive(Debug)]
+struct State {
+    threads: usize,
+    slots: usize,
+    counters: Vec<Counter>,
+}
+
+impl Program {
+    /// Compiles `entry` and all that it needs, loads the weights, and runs the `init` functions.
+    ///
+    /// The module must be verified and lowered. Like any compiled code, the result trusts the
+    /// claims in it, such as `#inbounds`; the interpreter is what tests them.
+    pub fn new(module: &Module, entry: &str, options: &Options) -> Result<Program> {
+        codegen::check_runs_here(&options.target)?;
+        let entry = module.entry(Some(entry))?;
+        let mut needed = module.clone();
+        needed.retain_reachable(&entry.name);
+        let plan = Plan::new(needed, options.profile)?;
+        let library = link::compile_and_load(&plan, &options.target)?;
+
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let mut state = State {
+            threads: options.threads.unwrap_or_else(cores).clamp(1, MOST_THREADS),
+            slots: plan.slots,
+            counters: plan.timed.iter().map(|_| Counter::default()).collect(),
+        };
+        let constants = Constants::load(module, &plan, &library, &state)?;
+        state.counters.fill_with(Counter::default);
+        let entry = Function::find(entry, &plan, &library)?;
+        let callers = Callers::default();
+        Ok(Program { entry, state, constants, timed: plan.timed, callers, _library: library })
+    }
+
+    /// Runs it. A scalar is an array of rank 0, and `mut` arguments are updated in place.
+    pub fn call(&self, args: &mut [Array]) -> Result<Vec<Array>> {
+        let mut results = Vec::new();
+        self.call_into(args, &mut results)?;
+        Ok(results)
+    }
+
+    /// As [`call`](Self::call), but it reuses the arrays in `results` where they fit. So a call with
+    /// the shapes of the one before allocates nothing. After an error, `results` holds anything.
+    pub fn call_into(&self, args: &mut [Array], results: &mut Vec<Array>) -> Result<()> {
+        self.callers.take(self).call(&self.entry, args, results)
+    }
+
+    /// The time of each kernel that has run, in all calls so far. It is empty unless
+    /// [`Options::profile`] was set.
+    pub fn profile(&self) -> Vec<KernelTime> {
+        let time = |(Timed { func, index, span }, counter): (Timed, &Counter)| {
+            let seconds = counter.nanoseconds.load(Relaxed) as f64 * 1e-9;
+            KernelTime { func, index, span, calls: counter.calls.load(Relaxed), seconds }
+        };
+        let times = self.timed.iter().cloned().zip(&self.state.counters).map(time);
+        times.filter(|time| time.calls > 0).collect()
+    }
+}
+
+impl Function {
+    fn find(func: &Func, plan: &Plan, library: &Library) -> Result<Function> {
+        let (symbol, signature) = plan.function(&func.name);
+        let declared = Func { body: Block::default(), ..func.clone() };
+        Ok(Function { declared, signature: signature.clone(), address: library.address(symbol)? })
+    }
+}
