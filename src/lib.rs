@@ -8,6 +8,8 @@ pub mod target;
 
 pub mod ir;
 
+pub mod syntax;
+
 pub mod data;
 
 pub mod analysis;

@@ -17,6 +17,7 @@ mod stmt;
 mod subst;
 mod types;
 mod value;
+pub(crate) mod verify;
 mod walk;
 
 pub use builder::Builder;
@@ -30,4 +31,5 @@ pub use stmt::*;
 pub use subst::Subst;
 pub use types::{Form, Shape, Type};
 pub use value::{Name, Operand, Operands, Value, ValueData, Values};
+pub use verify::{MOST_AXES, verify};
 pub use walk::{Part, PartMut};

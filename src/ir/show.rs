@@ -1,17 +1,24 @@
 //! The text of names, literals, expressions and types, for messages and for the printer.
 
-use super::{Atom, Elem, Expr, Form, Operand, Scalar, Term, Type, Value, Values};
-use std::fmt::Write;
+use super::{Atom, Elem, Expr, Form, Operand, ResultType, Scalar, Term, Type, Value, Values};
 
 /// Appends formatted text to a `String`, which cannot fail.
 macro_rules! put {
-    ($out:expr, $($format:tt)*) => { _ = write!($out, $($format)*) };
+    ($out:expr, $($format:tt)*) => {
+        _ = std::fmt::Write::write_fmt(&mut *$out, format_args!($($format)*))
+    };
 }
+pub(crate) use put;
 
 impl Values {
     /// A type, for a message: `mut f32[M, N - 1]`.
     pub fn show_type(&self, ty: &Type) -> String {
         text(|out| self.write_type(out, ty, None))
+    }
+
+    /// The declared type of a result, for a message: `f32[N, ?]`.
+    pub fn show_result(&self, result: &ResultType) -> String {
+        text(|out| self.write_result(out, result))
     }
 
     /// An expression, for a message: `%i * K + %k`.
@@ -78,6 +85,17 @@ pub(crate) trait Spelling {
                     _ => self.write_expr(out, size),
                 })
             }
+        }
+    }
+
+    /// Appends the declared type of a result.
+    fn write_result(&self, out: &mut String, result: &ResultType) {
+        out.push_str(result.elem.name());
+        if !result.shape.is_empty() {
+            write_list(out, "[", &result.shape, "]", |out, size| match size {
+                Some(size) => self.write_expr(out, size),
+                None => out.push('?'),
+            });
         }
     }
 

@@ -32,6 +32,19 @@ impl AttrKind {
     }
 }
 
+/// The error for an attribute `name` that is none of those `known` to `op`.
+pub(crate) fn unknown_attr<'a>(
+    op: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Diagnostic {
+    let error = Diagnostic::error(format!("`{op}` has no attribute `{name}`"));
+    match known.clone().collect::<Vec<_>>().join("`, `").as_str() {
+        "" => error,
+        list => error.suggest(name, known).note(format!("its attributes are `{list}`")),
+    }
+}
+
 /// The value of an attribute, of the [`AttrKind`] with the same name.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]

@@ -21,8 +21,10 @@ mod subscript;
 mod typing;
 mod window;
 
+pub(crate) use attr::unknown_attr;
 pub use attr::{Attr, AttrKind};
 pub use expand::expand;
+pub(crate) use typing::check_count;
 
 use super::{Builder, Domain, Op, Operand, Operands, Stmt, Type, Values};
 use crate::diag::{Diagnostic, Result, Span};
@@ -48,14 +50,8 @@ pub struct OpDef {
 impl OpDef {
     /// The attribute with this name.
     pub fn attr(&self, name: &str) -> Result<(&'static str, AttrKind)> {
-        self.attrs.iter().copied().find(|(known, _)| *known == name).ok_or_else(|| {
-            let known = self.attrs.iter().map(|(known, _)| *known);
-            let error = Diagnostic::error(format!("`{}` has no attribute `{name}`", self.name));
-            match known.clone().collect::<Vec<_>>().join("`, `").as_str() {
-                "" => error,
-                list => error.suggest(name, known).note(format!("its attributes are `{list}`")),
-            }
-        })
+        let found = self.attrs.iter().copied().find(|(known, _)| *known == name);
+        found.ok_or_else(|| unknown_attr(self.name, name, self.attrs.iter().map(|attr| attr.0)))
     }
 
     /// Whether the operand at `position` has the element type of the first. Those that pick or

@@ -70,7 +70,13 @@ pub(super) fn check_named(values: &Values, op: &Named) -> Result<()> {
     Ok(())
 }
 
-fn check_count(name: &str, found: usize, least: usize, most: Option<usize>) -> Result<()> {
+/// Refuses a use of `name` with too few operands, or too many.
+pub(crate) fn check_count(
+    name: &str,
+    found: usize,
+    least: usize,
+    most: Option<usize>,
+) -> Result<()> {
     let expected = match most {
         _ if (least..=most.unwrap_or(usize::MAX)).contains(&found) => return Ok(()),
         Some(1) => "1 operand".into(),

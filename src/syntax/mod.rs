@@ -1,0 +1,38 @@
+//! `.tir` text: reading it into the IR, and writing the IR as text that reads back the same.
+//!
+//! `lexer` and the grammar, driven by `reader`, give a tree with no names or types. `resolve`
+//! turns that into the IR, applying the verifier's rules to each statement as it is built.
+
+mod ast;
+mod lexer;
+mod literal;
+mod print;
+mod reader;
+mod resolve;
+mod unexpected;
+
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all, clippy::restriction)]
+    grammar,
+    "/tir.rs"
+);
+
+pub use print::{print, print_func};
+pub use resolve::MOST_NESTING;
+
+use crate::diag::{Diagnostic, Source};
+use crate::ir::Module;
+
+/// Reads a module, or gives every error in it, in the order of the text. The module is valid; the
+/// caller sets its `directory`.
+pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
+    let text = source.text();
+    if u32::try_from(text.len()).is_err() {
+        return Err(vec![Diagnostic::error("the text of a module must be under 4 GiB")]);
+    }
+    let arena = bumpalo::Bump::new();
+    let (items, mut errors) = reader::read(text, &arena);
+    let module = resolve::module(text, &arena, &items, &mut errors);
+    errors.sort_by_key(|error| error.span);
+    if errors.is_empty() { Ok(module) } else { Err(errors) }
+}
