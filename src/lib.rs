@@ -23,3 +23,5 @@ pub mod codegen;
 pub mod passes;
 
 pub mod jit;
+
+pub mod cli;

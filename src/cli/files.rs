@@ -1,0 +1,84 @@
+//! Reads a command's input, and replaces its output files only once they are whole.
+
+use crate::data::unreadable;
+use crate::diag::{Diagnostic, Result, Source};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+/// Whether `path` stands for standard input or output.
+pub fn is_standard(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// The folder that holds `path`. For a bare name, or standard input, it is the working directory.
+pub fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+/// Reads the text of a module.
+pub fn read_source(path: &Path, standard_input: &mut dyn Read) -> Result<Source> {
+    let name = if is_standard(path) { Path::new("<stdin>") } else { path };
+    let text = match is_standard(path) {
+        true => io::read_to_string(standard_input),
+        false => fs::read_to_string(path),
+    };
+    let text = text.map_err(|cause| match cause.kind() {
+        io::ErrorKind::InvalidData => unreadable(name, "it is not UTF-8 text"),
+        _ => unreadable(name, cause),
+    })?;
+    Ok(Source::new(name.to_string_lossy(), &text))
+}
+
+/// Makes `path` hold what `write` writes, or leaves it as it was.
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let write_all = |file: &File| {
+        let mut buffered = BufWriter::new(file);
+        write(&mut buffered).and_then(|()| buffered.flush())
+    };
+    let outcome = match fs::metadata(path) {
+        // A device or a pipe cannot be replaced, and has no contents to lose.
+        Ok(old) if !old.is_file() => File::create(path).and_then(|file| write_all(&file)),
+        Ok(old) => {
+            fs::canonicalize(path).and_then(|real| swap(&real, old.permissions(), write_all))
+        }
+        Err(_) => swap(path, Permissions::from_mode(0o666), write_all),
+    };
+    outcome.map_err(|cause| unwritable(path, cause))
+}
+
+/// The error for a file or a folder that cannot be written.
+pub fn unwritable(path: &Path, cause: io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot write `{}`: {}", path.display(), cause.kind()))
+}
+
+/// Writes a new file beside `path`, and renames it over that.
+fn swap(
+    path: &Path,
+    permissions: Permissions,
+    write: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
+    let new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder(path))?;
+    write(new.as_file())?;
+    new.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        fs::write(&path, "old").unwrap();
+        let fail_midway = |out: &mut dyn Write| {
+            out.write_all(&[0; 1 << 16])?;
+            Err(io::ErrorKind::StorageFull.into())
+        };
+        assert!(replace(&path, fail_midway).is_err());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}

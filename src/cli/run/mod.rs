@@ -1,0 +1,190 @@
+//! `torsh-run`: compiles a function for the inputs at hand, and runs it.
+
+mod bench;
+mod inputs;
+mod profile;
+
+use super::flags::{self, Optimization};
+use super::{Outcome, Streams, files, load};
+use crate::data::{self, Array, npy};
+use crate::diag::{Diagnostic, Result, Source};
+use crate::ir::{Func, Module};
+use crate::passes::Pipeline;
+use crate::{codegen, interp, jit, transform};
+use clap::{ArgGroup, Parser};
+use inputs::Inputs;
+use rustc_hash::FxHashSet;
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+const EXAMPLES: &str = "\
+Examples:
+  torsh-run model.tir -input=x=x.npy -input=alpha=1.5 -output=out
+  torsh-run model.tir -entry=dense -input='x=[[1, 2], [3, 4]]' -random-inputs -dim=O=3
+  torsh-run model.tir -random-inputs -dim=N=128 -check
+  torsh-run model.tir -random-inputs -dim=N=1024 -bench -threads=1";
+
+const DEFAULT_LEVEL: u8 = 3;
+
+/// Compile a function of a .tir module, and run it.
+#[derive(Parser)]
+#[command(name = "torsh-run", version, after_help = EXAMPLES, args_override_self = true)]
+#[command(group = ArgGroup::new("timed").multiple(true))]
+#[command(mut_arg("level", |level| level.help("Run the pipeline of this level, 0 to 3 [default: 3]")))]
+struct Flags {
+    /// The module, or - for standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+
+    /// The function to run [default: @main, or else the only one that nothing calls]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+
+    /// Write 0.npy, 1.npy, … and NAME.npy for each `mut` parameter here, and print nothing
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
+
+    /// How many threads to use [default: the cores that this process may use]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+
+    #[command(flatten)]
+    inputs: Inputs,
+
+    #[command(flatten)]
+    optimization: Optimization,
+
+    /// Use the reference interpreter, on the module as written
+    #[arg(long, help_heading = "Checking and timing", conflicts_with_all = ["check", "profile"])]
+    interpret: bool,
+
+    /// Also interpret, and fail if the outputs differ by more than rounding explains
+    #[arg(long, help_heading = "Checking and timing")]
+    check: bool,
+
+    /// Time whole calls, for about a second
+    #[arg(long, help_heading = "Checking and timing", group = "timed")]
+    bench: bool,
+
+    /// Time each kernel, and show its source line, GFLOP/s and GB/s
+    #[arg(long, help_heading = "Checking and timing", group = "timed")]
+    profile: bool,
+
+    /// Print the times as one JSON object
+    #[arg(long, help_heading = "Checking and timing", requires = "timed")]
+    json: bool,
+}
+
+/// The command `torsh-run`.
+pub fn run(args: Vec<OsString>, streams: &mut Streams) -> u8 {
+    flags::dispatch(args, streams, |flags: &Flags, streams| {
+        let opened = Instant::now();
+        let source = files::read_source(&flags.file, streams.input)?;
+        let outcome = execute(flags, &source, opened, streams);
+        streams.report(&source, outcome)
+    })
+}
+
+fn execute(flags: &Flags, source: &Source, opened: Instant, streams: &mut Streams) -> Outcome {
+    let module = load(source, files::folder(&flags.file))?;
+    let func = module.entry(flags.entry.as_deref())?;
+    let load_time = opened.elapsed();
+
+    let args = flags.inputs.arguments(func)?;
+    let sizes = data::bind_arguments(func, &args)?;
+    let compile_start = Instant::now();
+    let compiled =
+        (!flags.interpret).then(|| compile(flags, source, &module, func, &sizes)).transpose()?;
+    let compile_time = load_time + compile_start.elapsed();
+    let mut call_count = 0;
+    let mut call = |args: &mut [Array], results: &mut Vec<Array>| {
+        call_count += 1;
+        match &compiled {
+            Some((_, program)) => program.call_into(args, results),
+            None => interp::call(&module, &func.name, args).map(|new| *results = new),
+        }
+    };
+
+    let is_timed = flags.bench || flags.profile;
+    if !is_timed || flags.check || flags.output.is_some() {
+        let (mut updated, mut results) = (args.clone(), Vec::new());
+        let outputs =
+            call(&mut updated, &mut results).map(|()| interp::outputs(func, &results, &updated));
+        if flags.check {
+            interp::check(&module, func, &args, outputs.as_deref())?;
+        }
+        match &flags.output {
+            Some(folder) => write_outputs(folder, &outputs?)?,
+            None if !is_timed => streams.print(show_outputs(&outputs?, results.len()))?,
+            None => {}
+        }
+    }
+    if is_timed {
+        let times = bench::measure(func, &args, &mut call)?;
+        let kernels = compiled.as_ref().filter(|_| flags.profile).map(|(lowered, program)| {
+            profile::Profile::new(source, lowered, &program.profile(), call_count)
+        });
+        if flags.json {
+            let mut object = times.to_json(compile_time);
+            object.extend(kernels.map(|kernels| ("kernels".into(), kernels.to_json())));
+            return streams.print(format_args!("{}\n", serde_json::Value::Object(object)));
+        }
+        kernels.map_or(Ok(()), |kernels| streams.print(kernels))?;
+        streams.print(times.summary(compile_time))?;
+    }
+    Ok(())
+}
+
+/// Gives the lowered module and its code, for a call of `entry` with these values of its sizes.
+fn compile(
+    flags: &Flags,
+    source: &Source,
+    module: &Module,
+    entry: &Func,
+    sizes: &[i64],
+) -> Result<(Module, jit::Program)> {
+    let target = codegen::target_for(flags.optimization.mcpu.as_deref(), None)?;
+    let mut module = module.clone();
+    module.retain_reachable(&entry.name);
+    let sizes: Vec<_> = entry.sizes.iter().copied().zip(sizes.iter().copied()).collect();
+    for func in module.funcs.iter_mut().filter(|func| func.name == entry.name) {
+        transform::specialize(func, &sizes);
+    }
+
+    let threads = flags.threads.map(NonZero::get);
+    let mut context = flags.optimization.context(&target, source);
+    context.entry = Some(entry.name.clone());
+    context.threads = threads.unwrap_or(context.threads);
+    let pipeline = flags.optimization.pipeline()?.unwrap_or_else(|| Pipeline::level(DEFAULT_LEVEL));
+    pipeline.run(&mut module, &mut context)?;
+    if flags.optimization.passes.is_some() {
+        Pipeline::level(0).run(&mut module, &mut context)?;
+    }
+
+    let options = jit::Options { target, threads, profile: flags.profile };
+    let program = jit::Program::new(&module, &entry.name, &options)?;
+    Ok((module, program))
+}
+
+/// The results one after another, and then each `mut` argument under its name.
+fn show_outputs(outputs: &[(String, Array)], result_count: usize) -> String {
+    let (results, updated) = outputs.split_at(result_count);
+    let results = results.iter().map(|(_, array)| format!("{array}\n"));
+    results.chain(updated.iter().map(|(name, array)| format!("%{name} =\n{array}\n"))).collect()
+}
+
+fn write_outputs(folder: &Path, outputs: &[(String, Array)]) -> Result<()> {
+    // A quoted name may hold a slash, which must not lead out of the folder.
+    let path = |name: &str| folder.join(format!("{}.npy", name.replace('/', "_")));
+    let mut taken = FxHashSet::default();
+    if let Some((name, _)) = outputs.iter().find(|(name, _)| !taken.insert(path(name))) {
+        let message = format!("two outputs would be written to `{}`", path(name).display());
+        return Err(Diagnostic::error(message).note(format!("help: rename `%{name}`")));
+    }
+    std::fs::create_dir_all(folder).map_err(|cause| files::unwritable(folder, cause))?;
+    let write =
+        |(name, array): &(String, Array)| files::replace(&path(name), |out| npy::write(array, out));
+    outputs.iter().try_for_each(write)
+}
