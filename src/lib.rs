@@ -10,6 +10,8 @@ pub mod ir;
 
 pub mod syntax;
 
+pub mod prelude;
+
 pub mod data;
 
 pub mod analysis;

@@ -13,6 +13,7 @@ mod fuse;
 mod inline;
 mod licm;
 mod lower;
+mod math;
 mod options;
 mod pack;
 mod parallelize;
@@ -92,6 +93,7 @@ pub fn all() -> &'static [Pass] {
         tile::PASS,
         pack::PASS,
         parallelize::PASS,
+        math::PASS,
         vectorize::PASS,
         lower::LOWER,
         plan_memory::PASS,

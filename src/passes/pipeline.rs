@@ -12,7 +12,7 @@ const LEVELS: &[(u8, &str)] = &[
     (1, "bufferize,fold,dce"),
     (2, "register-tile"),
     (3, "tile,pack,precompute"),
-    (2, "parallelize,vectorize"),
+    (2, "parallelize,math,vectorize"),
     (0, "lower"),
     (1, "fold,cse,dce,plan-memory"),
 ];

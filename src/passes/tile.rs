@@ -89,7 +89,7 @@ impl Rule for Tile<'_> {
         self.cx.passed(stmt.span, format!("blocks of {width} panels, each {depth} deep"));
         let outer: Vec<Level> = band.levels.drain(..panels.rows).chain(blocks).collect();
         let body = r.effects(|b| match output {
-            Some(output) => cut_reduction(b, band, panels.reduction, depth, output),
+            Some(output) => cut_reduction(b, band, depth, output),
             None => band.emit(b),
         });
         Band { levels: outer, body }.emit(r);
@@ -193,7 +193,9 @@ impl Tile<'_> {
 
 /// Appends a loop over pieces of the reduction, around the band. Each piece adds to `output`, and
 /// the last goes on to the rest of the body.
-fn cut_reduction(b: &mut Builder, mut band: Band, position: usize, depth: i64, output: Access) {
+fn cut_reduction(b: &mut Builder, mut band: Band, depth: i64, output: Access) {
+    let is_reduction = |stmt: &Stmt| matches!(stmt.op, Op::Reduce(..));
+    let position = band.body.stmts.iter().position(is_reduction).expect("the reduction is there");
     let mut rest = band.body.stmts.split_off(position + 1);
     let mut reduce = band.body.stmts.pop().expect("the reduction is there");
     let Op::Reduce(combiner, nest) = &mut reduce.op else { unreachable!("it is a reduction") };
