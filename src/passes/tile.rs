@@ -74,11 +74,10 @@ impl Rule for Tile<'_> {
             }
             false => panels.depth,
         };
-        let output =
-            self.partial_results(&band, &panels, r.values).filter(|_| wanted < panels.depth);
-        let depth = match output {
-            Some(_) => even_size(panels.depth, wanted.max(panels.depth / MOST_PIECES), 1),
-            None => panels.depth,
+        let is_cut = wanted < panels.depth && self.can_cut(&band, &panels, r.values);
+        let depth = match is_cut {
+            true => even_size(panels.depth, wanted.max(panels.depth / MOST_PIECES), 1),
+            false => panels.depth,
         };
         let mut blocks = Vec::new();
         let width =
@@ -88,10 +87,7 @@ impl Rule for Tile<'_> {
         }
         self.cx.passed(stmt.span, format!("blocks of {width} panels, each {depth} deep"));
         let outer: Vec<Level> = band.levels.drain(..panels.rows).chain(blocks).collect();
-        let body = r.effects(|b| match output {
-            Some(output) => cut_reduction(b, band, depth, output),
-            None => band.emit(b),
-        });
+        let body = r.effects(|b| if is_cut { cut_reduction(b, band, depth) } else { band.emit(b) });
         Band { levels: outer, body }.emit(r);
         None
     }
@@ -160,13 +156,13 @@ impl Tile<'_> {
         })
     }
 
-    /// Where the pieces of a cut reduction can be gathered: in the element that the body stores.
-    fn partial_results(&self, band: &Band, panels: &Panels, values: &Values) -> Option<Access> {
-        let (last, others) = band.body.stmts.split_last()?;
-        let Op::Store(output, _) = &last.op else { return None };
+    /// Whether the pieces of the reduction can be gathered in the element that the body stores.
+    fn can_cut(&self, band: &Band, panels: &Panels, values: &Values) -> bool {
         let reduce = &band.body.stmts[panels.reduction];
-        let (Op::Reduce(_, nest), &[result]) = (&reduce.op, &reduce.results[..]) else {
-            return None;
+        let ([others @ .., Stmt { op: Op::Store(output, _), .. }], Op::Reduce(_, nest), &[result]) =
+            (&band.body.stmts[..], &reduce.op, &reduce.results[..])
+        else {
+            return false;
         };
         let elem = values.elem(result);
         let is_pure = |stmt: &Stmt| {
@@ -178,7 +174,7 @@ impl Tile<'_> {
             others[..panels.reduction].iter().any(|stmt| !stmt.op.blocks().is_empty());
         let can_hold =
             values.elem(output.base) == elem && elem == elem.computed_in() && output.in_bounds;
-        (can_hold
+        can_hold
             && !(self.cx.strict && elem.is_float())
             && nest.axes[0].size().as_constant().is_some()
             && !has_earlier_loop
@@ -186,14 +182,15 @@ impl Tile<'_> {
             && !output
                 .indices
                 .iter()
-                .any(|index| index.any_value(is_local) || values.lanes_of(index).is_some()))
-        .then(|| output.clone())
+                .any(|index| index.any_value(is_local) || values.lanes_of(index).is_some())
     }
 }
 
-/// Appends a loop over pieces of the reduction, around the band. Each piece adds to `output`, and
+/// Appends a loop over pieces of the reduction, around the band. Each adds to the output, and
 /// the last goes on to the rest of the body.
-fn cut_reduction(b: &mut Builder, mut band: Band, depth: i64, output: Access) {
+fn cut_reduction(b: &mut Builder, mut band: Band, depth: i64) {
+    let stored = band.body.stmts.last().and_then(|stmt| stmt.op.access());
+    let output = stored.expect("the body ends in a store").clone();
     let is_reduction = |stmt: &Stmt| matches!(stmt.op, Op::Reduce(..));
     let position = band.body.stmts.iter().position(is_reduction).expect("the reduction is there");
     let mut rest = band.body.stmts.split_off(position + 1);
