@@ -5,23 +5,17 @@ use crate::ir::{Elem, Module, ScalarOp};
 use crate::syntax;
 use std::sync::LazyLock;
 
-static MATH_F32: LazyLock<Module> = LazyLock::new(|| parse(include_str!("math_f32.tir")));
-static MATH_F64: LazyLock<Module> = LazyLock::new(|| parse(include_str!("math_f64.tir")));
-
-fn parse(text: &str) -> Module {
+static MATH: LazyLock<Module> = LazyLock::new(|| {
+    let text = concat!(include_str!("math_f32.tir"), include_str!("math_f64.tir"));
     syntax::parse(&Source::new("prelude", text)).expect("the prelude is valid")
-}
+});
 
 /// A module whose entry computes a math op on scalars of `elem`, if the prelude has one.
 pub fn math(op: ScalarOp, elem: Elem) -> Option<Module> {
     use ScalarOp::*;
-    let source = match (op, elem) {
-        (Exp | Log | Sin | Cos | Tanh | Erf | Sigmoid | Pow, Elem::F32) => &MATH_F32,
-        (Exp | Log | Sin | Cos | Tanh | Erf | Sigmoid | Pow, Elem::F64) => &MATH_F64,
-        _ => return None,
-    };
-    let name = &source.func(&format!("{}_{elem}", op.name()))?.name;
-    let mut module = Module::clone(source);
+    let is_math = matches!(op, Exp | Log | Sin | Cos | Tanh | Erf | Sigmoid | Pow);
+    let name = &is_math.then(|| MATH.func(&format!("{}_{elem}", op.name())))??.name;
+    let mut module = MATH.clone();
     module.retain_reachable(name);
     Some(module)
 }
