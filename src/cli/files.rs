@@ -50,7 +50,7 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
 
 /// The error for a file or a folder that cannot be written.
 pub fn unwritable(path: &Path, cause: io::Error) -> Diagnostic {
-    Diagnostic::error(format!("cannot write `{}`: {}", path.display(), cause.kind()))
+    Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
 }
 
 /// Writes a new file beside `path`, and renames it over that.
@@ -59,7 +59,9 @@ fn swap(
     permissions: Permissions,
     write: impl FnOnce(&File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder(path))?;
+    // The error for a missing folder should not name a temporary file.
+    let folder = fs::canonicalize(folder(path).join("."))?;
+    let new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
     write(new.as_file())?;
     new.persist(path).map(drop).map_err(|failed| failed.error)
 }

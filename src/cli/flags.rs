@@ -37,14 +37,15 @@ fn respell(arg: &OsString) -> OsString {
     format!("{dashes}{flag}").into()
 }
 
-/// Clap's text, with flags spelt as everywhere else in our messages.
+/// Clap's text, with flags spelt as in our own messages. Spaces keep the columns of help in line.
 fn with_one_dash(message: &clap::Error) -> String {
-    let text = message.to_string();
+    let respelt =
+        |line: &str| line.replace("  --", "   -").replace(", --", ",  -").replace("--", "-");
     // A tip on passing a flag as a value, after `--`, is never what was meant.
-    let lines = text.split_inclusive('\n').filter(|line| !line.contains("as a value, use"));
-    lines
-        .map(|line| line.replace("  --", "   -").replace(", --", ",  -").replace("--", "-"))
-        .collect()
+    let is_useful = |line: &&str| !line.contains("as a value, use");
+    let text: String =
+        message.to_string().split_inclusive('\n').filter(is_useful).map(respelt).collect();
+    text.replace("\n\n\n", "\n\n")
 }
 
 /// The flags that decide what the passes make of a module.

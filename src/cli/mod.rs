@@ -49,6 +49,7 @@ pub fn main(command: Command) -> ExitCode {
 
 fn report_panic(panic: &PanicHookInfo) {
     let message = panic.payload_as_str().unwrap_or("a panic with no message");
+    let message = message.trim_start_matches("internal error: ");
     let place = panic.location().map_or(String::new(), |place| format!(" at {place}"));
     eprintln!("internal error{place}: {message}");
     eprintln!(

@@ -156,13 +156,13 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn yielded(&mut self, frame: &Frame, block: &Block) -> Result<Few<Datum>> {
+    fn yielded(&self, frame: &Frame, block: &Block) -> Result<Few<Datum>> {
         self.gather(frame, block.exit.operands.iter().copied(), block.exit.span)
     }
 
     /// Reads all the operands before any is assigned, since carried values may trade places.
     fn gather(
-        &mut self,
+        &self,
         frame: &Frame,
         operands: impl Iterator<Item = Operand>,
         span: Span,

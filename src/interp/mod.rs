@@ -127,7 +127,7 @@ impl<'m> Machine<'m> {
     }
 
     /// What a datum holds at this moment.
-    fn contents(&mut self, datum: &Datum, span: Span) -> Result<Array> {
+    fn contents(&self, datum: &Datum, span: Span) -> Result<Array> {
         match datum {
             Datum::Memory(memory) => memory.contents(&self.timeline, span),
             _ => Ok(Array::scalar(datum.lane(0))),
@@ -135,7 +135,7 @@ impl<'m> Machine<'m> {
     }
 
     /// The datum as anything but a `mut` parameter sees it: a buffer gives its contents.
-    fn immutable(&mut self, datum: &Datum, span: Span) -> Result<Datum> {
+    fn immutable(&self, datum: &Datum, span: Span) -> Result<Datum> {
         match datum {
             Datum::Memory(memory) if memory.is_buffer() => Ok(self.contents(datum, span)?.into()),
             _ => Ok(datum.clone()),

@@ -15,7 +15,6 @@ use clap::{ArgGroup, Parser};
 use inputs::Inputs;
 use rustc_hash::FxHashSet;
 use std::ffi::OsString;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -42,13 +41,13 @@ struct Flags {
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
 
-    /// Write 0.npy, 1.npy, … and NAME.npy for each `mut` parameter here, and print nothing
+    /// Write 0.npy, 1.npy, … and NAME.npy for each `mut` parameter here, in place of printing
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
 
     /// How many threads to use [default: the cores that this process may use]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZero<usize>>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
 
     #[command(flatten)]
     inputs: Inputs,
@@ -153,7 +152,7 @@ fn compile(
         transform::specialize(func, &sizes);
     }
 
-    let threads = flags.threads.map(NonZero::get);
+    let threads = flags.threads.map(usize::from);
     let mut context = flags.optimization.context(&target, source);
     context.entry = Some(entry.name.clone());
     context.threads = threads.unwrap_or(context.threads);
