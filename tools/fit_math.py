@@ -19,7 +19,7 @@ Reals = NDArray[Any]
 
 PRELUDE = Path(__file__).resolve().parent.parent / "src" / "prelude"
 MARKER = "// The rest of this file is written by tools/fit_math.py.\n"
-FLOATS = {"f32": np.float32, "f64": np.float64}
+FLOATS: dict[str, type[np.floating[Any]]] = {"f32": np.float32, "f64": np.float64}
 SAMPLES = 300
 LAWSON_STEPS = 300
 # The c of @erf_f32. Near 0.4 the fit is good, and the first steps' values lie just under powers of
@@ -78,7 +78,15 @@ def fits(elem: str) -> Iterator[Fit]:
         fixed=(2,),
     )
     if single:
-        yield Fit("erf", "v / x, for the v of @erf_f32,", lambda x: erf_seed(x) / x, 0, 3.92, 9, scale=erf_scale)
+        yield Fit(
+            "erf",
+            "v / x, for the v of @erf_f32,",
+            lambda x: erf_seed(x) / x,
+            0,
+            3.92,
+            9,
+            scale=erf_scale,
+        )
         yield Fit(
             "log",
             "(log(1 + x) - x) / x^2",
