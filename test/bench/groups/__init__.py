@@ -1,0 +1,1 @@
+"""The groups of cases, one a module. Each has a function `cases(options)`."""

@@ -1,0 +1,72 @@
+"""Runs the sides of one case in turn, checks their results and keeps their median times."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+
+import limits
+import numpy as np
+from case import Array, Case, Job, Side, Timing
+from sides import torsh
+
+OURS = "torsh"
+# Without these, a side that allocates in each call would pay for page faults each time.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
+
+
+class WrongResultError(Exception):
+    """A side disagrees with the reference."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """What was measured of a case. The dictionaries have an entry for each side."""
+
+    case: Case
+    seconds: dict[str, float]
+    versions: dict[str, str]
+    limit: limits.Limit
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times as fast as the best peer we are, if there is one."""
+        best = min((self.seconds[peer] for peer in self.case.peers), default=None)
+        return None if best is None else best / self.seconds[OURS]
+
+
+def run_alone(side: Side, job: Job) -> Timing:
+    """Runs a peer in a new process, so that its idle threads never spin while another is timed."""
+    os.environ.update(KEEP_FREED_MEMORY, OPENBLAS_NUM_THREADS=str(job.threads))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(side, job).result()
+
+
+def check(case: Case, side: str, result: Array, expected: Array) -> None:
+    where = f"{side} on {case.name}"
+    if result.shape != expected.shape:
+        raise WrongResultError(f"{where} has shape {result.shape}, not {expected.shape}")
+    error = np.abs(result - expected).max() / np.abs(expected).max()
+    if not error <= case.tolerance:
+        raise WrongResultError(f"{where} is off by {error:.1e} of the largest element")
+
+
+def measure(case: Case, rounds: int) -> Row:
+    """Each round runs the probe and then every side, so that drift affects them all alike."""
+    job = Job(case.inputs(), case.threads)
+    expected = case.reference(job.inputs)
+    sides: dict[str, Side] = {OURS: partial(torsh.run, case.program)}
+    sides |= {name: partial(run_alone, peer) for name, peer in case.peers.items()}
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    versions, bounds = {}, []
+    for _ in range(rounds):
+        bounds.append(limits.measure(case))
+        for name, side in sides.items():
+            timing = side(job)
+            check(case, name, timing.result, expected)
+            times[name].append(timing.seconds)
+            versions[name] = timing.version
+    medians = {name: median(samples) for name, samples in times.items()}
+    return Row(case, medians, versions, min(bounds, key=lambda limit: limit.seconds))

@@ -1,0 +1,72 @@
+"""Formats measurements as Markdown."""
+
+import platform
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+
+from measure import OURS, Row
+
+
+def duration(seconds: float) -> str:
+    for unit, size in [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)]:
+        if seconds >= size:
+            return f"{seconds / size:.4g} {unit}"
+    return f"{seconds * 1e9:.4g} ns"
+
+
+def cells(row: Row, rows: Sequence[Row]) -> dict[str, str]:
+    """A row's text by column. A side's time on several threads shows its gain over one."""
+    case, limit = row.case, row.limit
+    serial = next((r for r in rows if r.case.name == case.name and r.case.threads == 1), row)
+    text = {"case": case.name, "threads": str(case.threads)}
+    for side, seconds in row.seconds.items():
+        scaling = "" if serial is row else f" (scales {serial.seconds[side] / seconds:.2f}×)"
+        text[side] = duration(seconds) + scaling
+    ours = row.seconds[OURS]
+    return text | {
+        "ratio": "" if row.ratio is None else f"{row.ratio:.2f}×",
+        "GFLOP/s": f"{case.flops / ours / 1e9:.1f}",
+        "share of limit": f"{limit.seconds / ours:.0%}",
+        "limit": f"{limit.per_second / 1e9:.0f} G{limit.unit}/s",
+    }
+
+
+def table(rows: Sequence[Row]) -> Iterator[str]:
+    texts = [cells(row, rows) for row in rows]
+    sides = dict.fromkeys(side for row in rows for side in row.seconds)
+    columns = ["case", "threads", *sides, "ratio", "GFLOP/s", "share of limit", "limit"]
+    yield f"| {' | '.join(columns)} |"
+    yield "| --- |" + " ---: |" * (len(columns) - 1)
+    for text in texts:
+        yield f"| {' | '.join(text.get(column, '') for column in columns)} |"
+
+
+def summary(rows: Sequence[Row]) -> Iterator[str]:
+    for threads in sorted({row.case.threads for row in rows}):
+        ratios = {r.case.name: r.ratio for r in rows if r.case.threads == threads and r.ratio}
+        if ratios:
+            worst = min(ratios, key=ratios.__getitem__)
+            yield (
+                f"- {threads} thread{'s' * (threads > 1)}: geometric mean "
+                f"{geometric_mean(ratios.values()):.2f}×; worst {ratios[worst]:.2f}× ({worst})."
+            )
+
+
+def processor() -> str:
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    if "model name" not in fields:
+        return platform.machine()
+    vectors = "AVX-512" if "avx512f" in fields.get("flags", "").split() else "no AVX-512"
+    return f"{fields['model name']} (family {fields.get('cpu family')}, {vectors})"
+
+
+def markdown(rows: Sequence[Row], rounds: int) -> str:
+    """The table, its summary, and what it was measured on."""
+    versions = {side: version for row in rows for side, version in row.versions.items()}
+    notes = [
+        f"- The ratio is the best peer's time over ours. Times are medians; rounds: {rounds}.",
+        f"- {'; '.join([processor(), *versions.values()])}.",
+    ]
+    return "\n".join([*table(rows), "", *summary(rows), *notes])

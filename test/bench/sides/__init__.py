@@ -1,0 +1,1 @@
+"""What is timed: our compiler and its peers, one a module."""

@@ -1,0 +1,52 @@
+"""Timing and memory for the peers that are called from Python."""
+
+import time
+from collections.abc import Callable
+from statistics import median
+
+import numpy as np
+from case import Array
+
+WARM_UP_SECONDS = 0.1
+MEASURE_SECONDS = 0.25
+# A sample is at least this long, so that reading the clock is no part of a tiny call's time.
+SAMPLE_SECONDS = 1e-3
+LEAST_SAMPLES = 5
+CACHE_LINE = 64
+
+
+def time_batches(repeat: Callable[[int], object]) -> float:
+    """The median time of a call, where `repeat(n)` makes n of them."""
+
+    def sample(calls: int) -> float:
+        start = time.perf_counter()
+        repeat(calls)
+        return time.perf_counter() - start
+
+    calls, warm = 1, time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        if sample(calls) < SAMPLE_SECONDS:
+            calls *= 2
+    samples: list[float] = []
+    while sum(samples) < MEASURE_SECONDS or len(samples) < LEAST_SAMPLES:
+        samples.append(sample(calls))
+    return median(samples) / calls
+
+
+def time_calls(call: Callable[[], object]) -> float:
+    """The median time of a call that is long enough for Python's overhead not to count."""
+
+    def repeat(calls: int) -> None:
+        for _ in range(calls):
+            call()
+
+    return time_batches(repeat)
+
+
+def aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, as our own arrays do."""
+    memory = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
