@@ -46,7 +46,7 @@ pub struct Facts {
     /// Expressions that are not negative here, by their atom of highest rank.
     pub(super) assumed: FxHashMap<Atom, Vec<Expr>>,
     /// The keys of `assumed`, in the order that they were added to.
-    trail: Vec<Atom>,
+    pub(super) trail: Vec<Atom>,
     next_rank: usize,
     definitions: Subst,
     conditions: FxHashMap<Value, Condition>,
@@ -177,6 +177,10 @@ impl Facts {
         if let Some(definition) = self.definition(op, values).filter(is_small) {
             self.record(result, self.interval(&definition).wrapped(), vec![]);
             return self.definitions.bind_expr(result, definition);
+        }
+        if self.definitions.binds(result) {
+            // It was learnt before a rewrite changed it.
+            self.definitions.bind(result, result);
         }
         let (mut interval, mut bounds) = (Interval::ANY, Vec::new());
         match op {

@@ -166,7 +166,7 @@ impl Facts {
     }
 
     /// Expressions that mention `atom` and are not negative.
-    fn bounds(&self, atom: &Atom) -> Vec<Expr> {
+    pub(super) fn bounds(&self, atom: &Atom) -> Vec<Expr> {
         let it = Expr::from(atom.clone());
         let mut bounds = match atom {
             Atom::Value(value) => {

@@ -1,0 +1,166 @@
+//! Linear constraints over the integers: equalities are solved exactly, which is the GCD test, and
+//! inequalities by Fourier–Motzkin elimination, rounding each new one to the integers.
+
+use super::Distance;
+use smallvec::SmallVec;
+
+/// A constant, and then a coefficient for each variable.
+pub type Row = SmallVec<[i64; 16]>;
+
+/// One elimination may leave at most this many inequalities.
+const MOST_ROWS: usize = 256;
+
+/// Why there is no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// No integers satisfy the constraints.
+    Infeasible,
+    /// A number overflowed, or the fuel ran out.
+    TooHard,
+}
+
+/// Constraints, and linear forms to ask about. All rows have one length.
+#[derive(Clone, Debug, Default)]
+pub struct System {
+    /// Rows that are 0.
+    pub zeros: Vec<Row>,
+    /// Rows that are not negative.
+    pub naturals: Vec<Row>,
+    /// Rows that follow each change of variables, and constrain nothing.
+    pub forms: Vec<Row>,
+}
+
+impl System {
+    /// Removes the equalities, each with one variable.
+    pub fn solve_equalities(&mut self) -> Result<(), Stop> {
+        while let Some(mut row) = self.zeros.pop() {
+            let value = match self.isolate(&mut row)? {
+                None if row[0] == 0 => continue,
+                Some(column) if row[0].checked_rem(row[column]) == Some(0) => {
+                    (column, row[0] / row[column])
+                }
+                _ => return Err(Stop::Infeasible),
+            };
+            for other in self.rows() {
+                subtract_column(other, 0, value)?;
+                other[value.0] = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// Bounds on a form. There must be no equalities left.
+    pub fn range(&self, form: &Row, fuel: &mut usize) -> Result<Distance, Stop> {
+        if form[1..].iter().all(|&coefficient| coefficient == 0) {
+            return Ok(Distance::exactly(form[0]));
+        }
+        let mut system = Self { naturals: self.naturals.clone(), ..Self::default() };
+        let mut form = form.clone();
+        let column = system.isolate(&mut form)?.expect("the form has a variable");
+        let mut range = Distance::ANY;
+        for row in project(system.naturals, column, fuel)? {
+            // Rounding has left `x + c >= 0` or `c - x >= 0`.
+            let is_lower = (row[column] > 0) == (form[column] > 0);
+            let limit = (row[0].checked_mul(-row[column]))
+                .and_then(|x| x.checked_mul(form[column])?.checked_add(form[0]));
+            *(if is_lower { &mut range.least } else { &mut range.greatest }) = limit;
+        }
+        match range.least.zip(range.greatest) {
+            Some((least, greatest)) if least > greatest => Err(Stop::Infeasible),
+            _ => Ok(range),
+        }
+    }
+
+    /// Succeeds if there may be a solution. There must be no equalities left.
+    pub fn check(&self, fuel: &mut usize) -> Result<(), Stop> {
+        project(self.naturals.clone(), 0, fuel).map(drop)
+    }
+
+    /// Every row.
+    pub fn rows(&mut self) -> impl Iterator<Item = &mut Row> {
+        self.zeros.iter_mut().chain(&mut self.naturals).chain(&mut self.forms)
+    }
+
+    /// Changes variables by Euclid's algorithm until `row` has at most one, and gives its column.
+    fn isolate(&mut self, row: &mut Row) -> Result<Option<usize>, Stop> {
+        loop {
+            let used = (1..row.len()).filter(|&column| row[column] != 0);
+            let Some(pivot) = used.clone().min_by_key(|&column| row[column].unsigned_abs()) else {
+                return Ok(None);
+            };
+            let others: SmallVec<[_; 8]> = used.filter(|&column| column != pivot).collect();
+            if others.is_empty() {
+                return Ok(Some(pivot));
+            }
+            for column in others {
+                let times = row[column].checked_div(row[pivot]).ok_or(Stop::TooHard)?;
+                for each in self.rows().chain([&mut *row]) {
+                    subtract_column(each, column, (pivot, times))?;
+                }
+            }
+        }
+    }
+}
+
+fn subtract_column(row: &mut Row, column: usize, (from, times): (usize, i64)) -> Result<(), Stop> {
+    let part = row[from].checked_mul(times);
+    row[column] = part.and_then(|part| row[column].checked_sub(part)).ok_or(Stop::TooHard)?;
+    Ok(())
+}
+
+/// Eliminates every variable but that of the column `kept`.
+fn project(mut rows: Vec<Row>, kept: usize, fuel: &mut usize) -> Result<Vec<Row>, Stop> {
+    loop {
+        tighten(&mut rows)?;
+        *fuel = fuel.checked_sub(rows.len()).ok_or(Stop::TooHard)?;
+        let columns = (1..rows.first().map_or(0, Row::len)).filter(|&column| column != kept);
+        let prices = columns.filter_map(|column| Some((price(&rows, column)?, column)));
+        let Some(((_, count), column)) = prices.min() else { return Ok(rows) };
+        if count > MOST_ROWS {
+            return Err(Stop::TooHard);
+        }
+        let bounds: Vec<_> = rows.extract_if(.., |row| row[column] != 0).collect();
+        for lower in bounds.iter().filter(|row| row[column] > 0) {
+            for upper in bounds.iter().filter(|row| row[column] < 0) {
+                let cancel = |(&a, &b): (&i64, &i64)| {
+                    b.checked_mul(lower[column])?.checked_sub(a.checked_mul(upper[column])?)
+                };
+                let row: Option<Row> = lower.iter().zip(upper).map(cancel).collect();
+                rows.push(row.ok_or(Stop::TooHard)?);
+            }
+        }
+    }
+}
+
+/// Whether eliminating a variable may admit false solutions, and how many rows it makes.
+fn price(rows: &[Row], column: usize) -> Option<(bool, usize)> {
+    let (mut counts, mut is_steep) = ([0; 2], [false; 2]);
+    for coefficient in rows.iter().map(|row| row[column]).filter(|&each| each != 0) {
+        let side = usize::from(coefficient > 0);
+        counts[side] += 1;
+        is_steep[side] |= coefficient.unsigned_abs() > 1;
+    }
+    (counts != [0; 2]).then_some((is_steep == [true; 2], counts[0] * counts[1]))
+}
+
+/// Rounds each inequality to the integers, and keeps the strongest of those that are parallel.
+fn tighten(rows: &mut Vec<Row>) -> Result<(), Stop> {
+    for row in rows.iter_mut() {
+        match i64::try_from(row[1..].iter().fold(0, |all, each| gcd(all, each.unsigned_abs()))) {
+            Ok(0) if row[0] < 0 => return Err(Stop::Infeasible),
+            Ok(0) => row.clear(),
+            Ok(1) => {}
+            Ok(divisor) => row.iter_mut().for_each(|each| *each = each.div_euclid(divisor)),
+            Err(_) => return Err(Stop::TooHard),
+        }
+    }
+    rows.retain(|row| !row.is_empty());
+    rows.sort_unstable_by(|a, b| (&a[1..], a[0]).cmp(&(&b[1..], b[0])));
+    rows.dedup_by(|a, b| a[1..] == b[1..]);
+    Ok(())
+}
+
+/// The greatest common divisor, of which 0 is the identity.
+pub fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
