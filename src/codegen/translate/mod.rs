@@ -65,15 +65,11 @@ impl<'c> Translator<'_, 'c> {
         }
     }
 
-    /// The address of a value's elements. A scalar is put on the stack to have one.
+    /// The address of a tensor or a buffer.
     fn address(&self, value: Value) -> Raw<'c> {
         match self.data[&value].0 {
             Datum::Memory(address) => address,
-            Datum::Register(scalar) => {
-                let room = self.b.stack(scalar.elem.bytes());
-                self.b.store(room, scalar);
-                room
-            }
+            Datum::Register(_) => unreachable!("the verifier allows only memory here"),
         }
     }
 
