@@ -6,11 +6,13 @@ mod profile;
 
 use super::flags::{self, Optimization};
 use super::{Outcome, Streams, files, load};
+use crate::codegen::{self, Output};
 use crate::data::{self, Array, npy};
 use crate::diag::{Diagnostic, Result, Source};
 use crate::ir::{Func, Module};
 use crate::passes::Pipeline;
-use crate::{codegen, interp, jit, transform};
+use crate::target::Target;
+use crate::{interp, jit, transform};
 use clap::{ArgGroup, Parser};
 use inputs::Inputs;
 use rustc_hash::FxHashSet;
@@ -31,6 +33,7 @@ const DEFAULT_LEVEL: u8 = 3;
 #[derive(Parser)]
 #[command(name = "torsh-run", version, after_help = EXAMPLES, args_override_self = true)]
 #[command(group = ArgGroup::new("timed").multiple(true))]
+#[command(group = ArgGroup::new("listing").conflicts_with_all(["interpret", "check", "timed", "output"]))]
 #[command(mut_arg("level", |level| level.help("Run the pipeline of this level, 0 to 3 [default: 3]")))]
 struct Flags {
     /// The module, or - for standard input
@@ -74,6 +77,18 @@ struct Flags {
     /// Print the times as one JSON object
     #[arg(long, help_heading = "Checking and timing", requires = "timed")]
     json: bool,
+
+    /// Print the LLVM IR, after LLVM's passes, and run nothing
+    #[arg(long, help_heading = "Showing the code", group = "listing")]
+    print_llvm: bool,
+
+    /// Print the assembly, and run nothing
+    #[arg(long, help_heading = "Showing the code", group = "listing")]
+    print_asm: bool,
+
+    /// The target to print code for, such as aarch64-linux-gnu [default: this one]
+    #[arg(long, help_heading = "Showing the code", value_name = "TRIPLE", requires = "listing")]
+    mtriple: Option<String>,
 }
 
 /// The command `torsh-run`.
@@ -93,6 +108,11 @@ fn execute(flags: &Flags, source: &Source, opened: Instant, streams: &mut Stream
 
     let args = flags.inputs.arguments(func)?;
     let sizes = data::bind_arguments(func, &args)?;
+    if flags.print_llvm || flags.print_asm {
+        let (lowered, target) = lower(flags, source, &module, func, &sizes)?;
+        let output = if flags.print_llvm { Output::LlvmIr } else { Output::Assembly };
+        return streams.print(String::from_utf8_lossy(&codegen::emit(&lowered, &target, output)?));
+    }
     let compile_start = Instant::now();
     let compiled =
         (!flags.interpret).then(|| compile(flags, source, &module, func, &sizes)).transpose()?;
@@ -144,7 +164,22 @@ fn compile(
     entry: &Func,
     sizes: &[i64],
 ) -> Result<(Module, jit::Program)> {
-    let target = codegen::target_for(flags.optimization.mcpu.as_deref(), None)?;
+    let (module, target) = lower(flags, source, module, entry, sizes)?;
+    let threads = flags.threads.map(usize::from);
+    let options = jit::Options { target, threads, profile: flags.profile };
+    let program = jit::Program::new(&module, &entry.name, &options)?;
+    Ok((module, program))
+}
+
+/// Specialises and optimises what `entry` needs, and gives that and the target it is for.
+fn lower(
+    flags: &Flags,
+    source: &Source,
+    module: &Module,
+    entry: &Func,
+    sizes: &[i64],
+) -> Result<(Module, Target)> {
+    let target = codegen::target_for(flags.optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
     let mut module = module.clone();
     module.retain_reachable(&entry.name);
     let sizes: Vec<_> = entry.sizes.iter().copied().zip(sizes.iter().copied()).collect();
@@ -152,19 +187,15 @@ fn compile(
         transform::specialize(func, &sizes);
     }
 
-    let threads = flags.threads.map(usize::from);
     let mut context = flags.optimization.context(&target, source);
     context.entry = Some(entry.name.clone());
-    context.threads = threads.unwrap_or(context.threads);
+    context.threads = flags.threads.map_or(context.threads, usize::from);
     let pipeline = flags.optimization.pipeline()?.unwrap_or_else(|| Pipeline::level(DEFAULT_LEVEL));
     pipeline.run(&mut module, &mut context)?;
     if flags.optimization.passes.is_some() {
         Pipeline::level(0).run(&mut module, &mut context)?;
     }
-
-    let options = jit::Options { target, threads, profile: flags.profile };
-    let program = jit::Program::new(&module, &entry.name, &options)?;
-    Ok((module, program))
+    Ok((module, target))
 }
 
 /// The results one after another, and then each `mut` argument under its name.

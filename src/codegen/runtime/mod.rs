@@ -61,3 +61,18 @@ impl Part {
         Machine::new(target, Effort::Least).emit(&module, Output::Object)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_compiles_for_every_architecture() {
+        for (triple, elf_machine) in [("x86_64-linux-gnu", 62), ("aarch64-linux-gnu", 183)] {
+            let target = crate::codegen::target_for(None, Some(triple)).unwrap();
+            for part in [Part::Base, Part::Pool] {
+                assert_eq!(part.compile(&target)[18], elf_machine);
+            }
+        }
+    }
+}
