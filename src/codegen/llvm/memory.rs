@@ -9,7 +9,7 @@ use crate::target::Target;
 use inkwell::AtomicOrdering;
 use inkwell::attributes::AttributeLoc;
 use inkwell::types::BasicTypeEnum;
-use inkwell::values::{BasicValue, InstructionValue};
+use inkwell::values::{BasicValue, InstructionOpcode, InstructionValue};
 
 /// The widest stride that is loaded as whole vectors and shuffled, which takes that many loads.
 const MOST_SHUFFLED_STRIDE: u64 = 4;
@@ -233,13 +233,26 @@ impl<'c> Builder<'c> {
     /// Before AVX-512 a masked store is very slow on AMD, so LLVM is left to store in pieces.
     fn store_contiguous(&self, address: Raw<'c>, value: Reg<'c>, lanes: u16) {
         if lanes.is_power_of_two() {
-            self.store(address, value);
+            self.store(address, self.hide_select(value));
         } else if self.has("avx512bw") {
             self.masked_store("llvm.masked.store", address, value, self.real_lanes(lanes));
         } else {
             let exact = self.shuffle(value.raw, value.raw, 0..lanes.into());
             self.store_raw(address, exact, value.elem.bytes());
         }
+    }
+
+    /// LLVM makes a masked store of a `select` that may keep what was there, as `relu` in place
+    /// does. A fence, which costs no instruction, stops it from seeing that.
+    fn hide_select(&self, value: Reg<'c>) -> Reg<'c> {
+        let opcode = value.raw.as_instruction_value().map(|it| it.get_opcode());
+        let would_be_slow = self.has("avx") && !self.has("avx512bw") && value.elem.bytes() >= 4;
+        if opcode != Some(InstructionOpcode::Select) || !would_be_slow {
+            return value;
+        }
+        let floats =
+            self.bitcast(value, if value.elem.bytes() == 4 { Elem::F32 } else { Elem::F64 });
+        floats.with(self.intrinsic("llvm.arithmetic.fence", &[floats.raw]))
     }
 
     /// Covers the range with vectors, of which the last overlaps the one before, and picks the lanes.

@@ -70,6 +70,20 @@ fn lanes_may_run_along_any_axis() {
 }
 
 #[test]
+fn a_select_is_stored_in_place_at_any_width() {
+    for (elem, lanes) in [(Elem::F32, 1), (Elem::I32, 2), (Elem::U64, 4), (Elem::F64, 32)] {
+        let twins = Twins::new(&format!(
+            "func @main(%x: mut {elem}[40]) {{
+              %old = %x[lanes({lanes})] #inbounds
+              %x[lanes({lanes})] #inbounds = select(%old < 2, %old + 7, %old)
+              return
+            }}"
+        ));
+        twins.agree(&[counting(elem, &[40])]);
+    }
+}
+
+#[test]
 fn a_masked_lane_may_be_anywhere() {
     let twins = Twins::new(
         "func @main(%x: mut f32[N], %far: i64) {
