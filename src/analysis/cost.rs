@@ -36,6 +36,18 @@ impl Cost {
     }
 }
 
+/// The floating-point operations in an op whose result is a scalar or a vector of type `ty`.
+pub(super) fn op_flops(op: ScalarOp, ty: &Type) -> f64 {
+    use ScalarOp::*;
+    let each = match op {
+        Copy | Select | Cast(_) | Bitcast(_) => 0,
+        _ if !ty.elem.is_float() => 0,
+        Fma => 2,
+        _ => 1,
+    };
+    f64::from(each * u32::from(ty.lanes().unwrap_or(1)))
+}
+
 /// The issue slots that an op takes on one register, where an addition takes 1.
 pub fn op_cycles(op: ScalarOp, elem: Elem) -> f64 {
     use ScalarOp::*;
@@ -102,12 +114,9 @@ impl Counter<'_> {
     }
 
     fn arithmetic(&mut self, op: ScalarOp, result: Operand, times: f64) {
-        use ScalarOp::*;
         let ty = self.values.ty(result);
         let count = times * f64::from(ty.lanes().unwrap_or(1));
-        if ty.elem.is_float() && !matches!(op, Copy | Select | Cast(_) | Bitcast(_)) {
-            self.cost.flops += if op == Fma { 2.0 * count } else { count };
-        }
+        self.cost.flops += times * op_flops(op, &ty);
         self.cost.cycles +=
             count * op_cycles(op, ty.elem) * ty.elem.bytes() as f64 / BYTES_PER_CYCLE;
     }

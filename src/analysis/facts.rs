@@ -55,6 +55,11 @@ pub struct Facts {
 /// The point to go back to on leaving a block.
 pub struct Scope(usize);
 
+impl Scope {
+    /// The start of the function.
+    pub(super) const FUNCTION: Scope = Scope(0);
+}
+
 impl Facts {
     /// What the signature says.
     pub fn new(func: &Func) -> Self {

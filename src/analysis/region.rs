@@ -126,7 +126,7 @@ impl Region {
 }
 
 /// The first lane of a vector index, and the constant and positive step from each to the next.
-pub fn lane_run(index: &Expr, values: &Values) -> Option<(Expr, i64)> {
+pub(super) fn lane_run(index: &Expr, values: &Values) -> Option<(Expr, i64)> {
     let (stride, first) = index.split_linear(&Atom::Lanes(values.lanes_of(index)?))?;
     let stride = stride.as_constant().filter(|stride| (1..=i32::MAX.into()).contains(stride))?;
     values.lanes_of(&first).is_none().then_some((first, stride))

@@ -1,6 +1,7 @@
 //! The walk that analyses are written against: statements in order, with the [`Facts`] at each.
 
 use super::Facts;
+use super::facts::Scope;
 use crate::ir::{Block, Exit, Func, Stmt};
 use cranelift_entity::entity_impl;
 
@@ -12,7 +13,7 @@ entity_impl!(StmtId, "s");
 /// What to do at each point of a [`visit`].
 pub(super) trait Visitor<'f> {
     /// Sees a statement before its blocks.
-    fn enter(&mut self, _stmt: &'f Stmt, _facts: &Facts) {}
+    fn enter(&mut self, _id: StmtId, _stmt: &'f Stmt, _facts: &Facts) {}
 
     /// Marks the start of each block.
     fn open_block(&mut self) {}
@@ -24,8 +25,12 @@ pub(super) trait Visitor<'f> {
     fn leave(&mut self, id: StmtId, stmt: &'f Stmt, facts: &Facts);
 }
 
-pub(super) fn visit<'f>(func: &'f Func, visitor: &mut impl Visitor<'f>) {
-    Walk { func, facts: Facts::new(func), count: 0 }.block(&func.body, visitor);
+/// Walks `func`, and gives the facts that hold wherever the values that they concern are visible.
+pub(super) fn visit<'f>(func: &'f Func, visitor: &mut impl Visitor<'f>) -> Facts {
+    let mut walk = Walk { func, facts: Facts::new(func), count: 0 };
+    walk.block(&func.body, visitor);
+    walk.facts.leave(Scope::FUNCTION);
+    walk.facts
 }
 
 struct Walk<'f> {
@@ -40,7 +45,7 @@ impl<'f> Walk<'f> {
         for stmt in &block.stmts {
             let id = StmtId(self.count);
             self.count += 1;
-            visitor.enter(stmt, &self.facts);
+            visitor.enter(id, stmt, &self.facts);
             for (position, inner) in stmt.op.blocks().iter().enumerate() {
                 let scope = self.facts.enter(&stmt.op, position, &self.func.values);
                 self.block(inner, visitor);

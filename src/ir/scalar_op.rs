@@ -139,6 +139,11 @@ impl ScalarOp {
         matches!(self, Lt | Le | Gt | Ge | Eq | Ne)
     }
 
+    /// Whether it has two operands, whose order makes no difference.
+    pub fn is_commutative(self) -> bool {
+        matches!(self, Add | Mul | Min | Max | Eq | Ne | And | Or | Xor)
+    }
+
     /// The result's type when the last operand's is `operand`.
     pub fn result_elem(self, operand: Elem) -> Elem {
         match self {

@@ -1,10 +1,11 @@
-//! Computes what is known at compile time: ops on literals, index arithmetic, comparisons that
-//! ranges decide, and the branches and loops that those settle.
+//! Computes what is known at compile time: ops on literals and on small constant tensors, index
+//! arithmetic, comparisons that ranges decide, and the branches and loops that those settle.
 
 use super::{Context, Pass, Run};
-use crate::analysis::Condition;
+use crate::analysis::{Condition, constant_offset};
+use crate::interp;
 use crate::ir::*;
-use crate::transform::{Rewriter, Rule, pin_local_size_checks, rewrite};
+use crate::transform::*;
 use rustc_hash::FxHashMap;
 
 pub const PASS: Pass = Pass::new(
@@ -13,121 +14,182 @@ pub const PASS: Pass = Pass::new(
     Run::Func(run),
 );
 
-fn run(func: &mut Func, _: &mut Context) {
+/// The most elements in an operand or a result of a tensor op that is folded, and the largest
+/// number in its attributes. The text stays readable, and the interpreter's work small.
+const MOST_ELEMENTS: usize = 64;
+
+fn run(func: &mut Func, cx: &mut Context) {
     pin_local_size_checks(func);
-    rewrite(func, &mut Fold::default());
+    let is_planned = func.has_planned_memory();
+    rewrite(func, &mut Fold { sources: FxHashMap::default(), is_planned, cx });
 }
 
-#[derive(Default)]
-struct Fold {
+struct Fold<'c> {
     /// The ops that define inline constants and views, to look through.
     sources: FxHashMap<Value, Op>,
+    is_planned: bool,
+    cx: &'c mut Context,
 }
 
-impl Rule for Fold {
+impl Rule for Fold<'_> {
     fn enter(&mut self, r: &mut Rewriter, mut stmt: Stmt) -> Option<Stmt> {
         simplify_exprs(r, &mut stmt);
-        if let Some(value) = self.value(r, &stmt) {
-            r.replace(&stmt.results, &[value]);
-            return None;
+        if let Some(constant) = self.evaluate(&stmt, r.values) {
+            self.cx.passed(stmt.span, "folded an op on constant tensors");
+            stmt.op = Op::Const(constant);
         }
-        let yields_registers = stmt.results.iter().all(|&result| !r.values[result].ty.in_memory());
-        let only = match &mut stmt.op {
-            Op::Check(check) if r.facts.passes(check, r.b.values) => return None,
-            Op::If(Operand::Literal(condition), blocks) if yields_registers => {
-                Some(&mut blocks[usize::from(!condition.is_true())])
-                    .filter(|block| !block.exit.returns)
-            }
-            Op::For(each) if each.step.is_divisor() => {
-                let (inits, params): (Operands, Vec<_>) =
-                    each.carried.iter().map(|c| (c.init, c.param)).unzip();
-                let Axis { var, start, end } = &each.axis;
-                if r.facts.decide(ScalarOp::Lt, start, end) == Some(false) {
-                    r.replace(&stmt.results, &inits);
-                    return None;
-                }
-                let runs_once = each.trip_count().is(1)
-                    && r.facts.cannot_wrap(start)
-                    && r.facts.cannot_wrap(end);
-                (runs_once && !each.body.exit.returns).then(|| {
-                    r.replace_index(*var, start.clone());
-                    r.replace(&params, &inits);
-                    &mut each.body
-                })
-            }
-            _ => None,
+        let (results, message) = if let Some(value) = self.value(r, &stmt) {
+            ([value].into_iter().collect(), "folded to a value that is known")
+        } else if let Some(results) = self.settle(r, &mut stmt) {
+            (results, "removed a check, branch or loop whose outcome is known")
+        } else {
+            return Some(stmt);
         };
-        if let Some(block) = only {
-            let yields = r.visit_all(std::mem::take(block), self).exit.operands;
-            r.replace(&stmt.results, &yields);
-            return None;
-        }
-        match &mut stmt.op {
-            Op::View(base, _) if let Some(Op::View(origin, _)) = self.sources.get(base) => {
-                *base = *origin
-            }
-            _ => {}
+        self.cx.passed(stmt.span, message);
+        r.replace(&stmt.results, &results);
+        None
+    }
+
+    fn leave(&mut self, r: &mut Rewriter, mut stmt: Stmt) {
+        bypass_unchanged(r, &mut stmt);
+        if let Op::View(base, _) = &mut stmt.op
+            && let Some(Op::View(origin, _)) = self.sources.get(base)
+        {
+            *base = *origin;
         }
         if matches!(stmt.op, Op::Const(Constant::Inline(_)) | Op::View(..)) {
             self.sources.insert(stmt.result(), stmt.op.clone());
         }
-        Some(stmt)
+        r.keep(stmt);
     }
 }
 
-impl Fold {
+impl Fold<'_> {
     /// An operand that is equal to a statement's only result.
     fn value(&self, r: &mut Rewriter, stmt: &Stmt) -> Option<Operand> {
         let &[result] = &stmt.results[..] else { return None };
         let ty = r.values.ty(result);
-        if let Some(expr) =
-            r.facts.definition(&stmt.op, r.values).map(|expr| r.facts.simplify(&expr))
-        {
+        if let Some(expr) = r.facts.definition(&stmt.op, r.values) {
+            let expr = r.facts.simplify(&expr);
             return expr.as_constant().map(Operand::from).or(expr.as_value().map(Operand::from));
         }
         if let Some(Condition::Compare(op, a, b)) = r.facts.read_condition(&stmt.op, r.values) {
             return r.facts.decide(op, &a, &b).map(Operand::from);
         }
-        let same =
-            match &stmt.op {
-                Op::Map(op, args) => match (op, &args[..]) {
-                    (ScalarOp::Copy, &[arg]) => arg,
-                    (ScalarOp::Cast(to), &[arg]) if *to == r.values.elem(arg) => arg,
-                    (ScalarOp::Select, &[Operand::Literal(condition), a, b]) => {
-                        if condition.is_true() { a } else { b }
-                    }
-                    _ => op
-                        .eval(&args.iter().map(|arg| arg.as_literal()).collect::<Option<Vec<_>>>()?)
-                        .ok()?
-                        .into(),
-                },
-                Op::View(base, _) => (*base).into(),
-                Op::Const(Constant::Inline(elements)) if ty.rank() == 0 => elements[0].into(),
-                Op::Load(access) => self.element(access, r.values)?.into(),
-                _ => return None,
-            };
-        (r.values.ty(same) == ty).then_some(same)
+        let same = match &stmt.op {
+            Op::Map(op, args) => fold_map(*op, args, r.values)?,
+            Op::View(base, _) => (*base).into(),
+            Op::Const(Constant::Inline(elements)) if ty.rank() == 0 => elements[0].into(),
+            Op::Load(access) => {
+                self.elements(access.base)?[constant_offset(access, r.values)?].into()
+            }
+            _ => return None,
+        };
+        let is_copy = matches!(stmt.op, Op::Map(..)) && ty.in_memory();
+        let may_replace = !is_copy || !self.is_planned && !checks_sizes(stmt, r.values);
+        (r.values.ty(same) == ty && may_replace).then_some(same)
     }
 
-    fn element(&self, access: &Access, values: &Values) -> Option<Scalar> {
-        let Op::Const(Constant::Inline(elements)) = self.sources.get(&access.base)? else {
-            return None;
+    /// Appends what is left of a check that passes, or of a block that runs once or never, and
+    /// gives its results.
+    fn settle(&mut self, r: &mut Rewriter, stmt: &mut Stmt) -> Option<Operands> {
+        let has_results = !stmt.results.is_empty();
+        let can_splice =
+            |block: &Block| !(block.exit.returns || has_results && block.always_returns());
+        let block = match &mut stmt.op {
+            Op::Check(check) => return r.facts.passes(check, r.b.values).then(Operands::new),
+            Op::If(Operand::Literal(condition), blocks) => {
+                let has_tensors = stmt.results.iter().any(|&x| r.values[x].ty.in_memory());
+                let taken = &mut blocks[usize::from(!condition.is_true())];
+                (can_splice(taken) && !(has_tensors && self.is_planned)).then_some(taken)?
+            }
+            Op::For(each) if each.step.is_divisor() => {
+                let (inits, params): (Operands, Vec<_>) =
+                    each.carried.iter().map(|carried| (carried.init, carried.param)).unzip();
+                let Axis { var, start, end } = &each.axis;
+                if r.facts.decide(ScalarOp::Lt, start, end) == Some(false) {
+                    return Some(inits);
+                }
+                let cannot_wrap = r.facts.cannot_wrap(start) && r.facts.cannot_wrap(end);
+                if !(each.trip_count().is(1) && cannot_wrap && can_splice(&each.body)) {
+                    return None;
+                }
+                r.replace_index(*var, start.clone());
+                r.replace(&params, &inits);
+                &mut each.body
+            }
+            _ => return None,
         };
-        let ty = &values[access.base].ty;
-        let is_inside = |(index, size): (&Expr, &Expr)| {
-            index
-                .as_constant()
-                .zip(size.as_constant())
-                .is_some_and(|(i, n)| Fault::OutOfBounds.passes(i, n))
-        };
-        let offset = access
-            .indices
-            .iter()
-            .zip(ty.shape())
-            .all(is_inside)
-            .then(|| ty.offset(&access.indices))?;
-        Some(elements[offset.as_constant()? as usize])
+        let yields = r.visit_all(std::mem::take(block), self).exit.operands;
+        Some(yields.into_iter().map(|operand| contents(r, operand, false)).collect())
     }
+
+    fn elements(&self, value: Value) -> Option<&[Scalar]> {
+        match self.sources.get(&value)? {
+            Op::Const(Constant::Inline(elements)) => Some(elements),
+            _ => None,
+        }
+    }
+
+    /// The result of an op on small constant tensors, from the interpreter, unless it fails.
+    fn evaluate(&self, stmt: &Stmt, values: &Values) -> Option<Constant> {
+        let &[result] = &stmt.results[..] else { return None };
+        let is_small = |value: Value| {
+            let ty = &values[value].ty;
+            ty.static_bytes()
+                .is_some_and(|bytes| (1..=MOST_ELEMENTS).contains(&(bytes / ty.elem.bytes())))
+        };
+        let (mut has_tensor, mut is_known) = (false, true);
+        stmt.op.parts(|part| match part {
+            Part::Operand(Operand::Value(value)) | Part::Value(value) => {
+                has_tensor = true;
+                is_known &= self.elements(*value).is_some() && is_small(*value);
+            }
+            Part::Expr(expr) => {
+                is_known &= expr.as_constant().is_some_and(|x| x <= MOST_ELEMENTS as i64)
+            }
+            _ => {}
+        });
+        if !(has_tensor && is_known && ops::is_composite(stmt, values) && is_small(result)) {
+            return None;
+        }
+        let mut func = Func::default();
+        let constant = |value: Value| Stmt {
+            results: [value].into_iter().collect(),
+            op: self.sources[&value].clone(),
+            span: stmt.span,
+        };
+        func.body.stmts =
+            stmt.free_values().into_iter().map(constant).chain([stmt.clone()]).collect();
+        func.body.exit = Exit {
+            returns: true,
+            operands: [result.into()].into_iter().collect(),
+            span: stmt.span,
+        };
+        Subst::default().renew_block(&mut func.body, Some(values), &mut func.values);
+        let shape = values.shape(result).iter().cloned().map(Some).collect();
+        func.results.push(ResultType { elem: values.elem(result), shape });
+        let module = Module { funcs: vec![func], ..Module::default() };
+        Some(Constant::Inline(interp::call(&module, "", &mut []).ok()?[0].iter().collect()))
+    }
+}
+
+fn fold_map(op: ScalarOp, args: &[Operand], values: &Values) -> Option<Operand> {
+    Some(match (op, args) {
+        (ScalarOp::Copy, &[arg]) => arg,
+        (ScalarOp::Cast(to), &[arg]) if to == values.elem(arg) => arg,
+        (ScalarOp::Select, &[Operand::Literal(condition), a, b]) => {
+            if condition.is_true() {
+                a
+            } else {
+                b
+            }
+        }
+        _ => {
+            let literals: Option<Vec<_>> = args.iter().map(|arg| arg.as_literal()).collect();
+            op.eval(&literals?).ok()?.into()
+        }
+    })
 }
 
 /// Writes a statement's expressions over loop variables and sizes. What is known only here may

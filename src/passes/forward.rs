@@ -1,6 +1,7 @@
 //! Takes memory out of the way of values: promotes small local buffers, then forwards stores.
 
 use super::{Context, Pass, Run};
+use crate::analysis::Cells;
 use crate::diag::Span;
 use crate::ir::{Exit, Func, Op, Operand, PartMut, Stmt};
 use crate::transform::*;
@@ -13,9 +14,11 @@ pub const PASS: Pass = Pass::new(
 
 fn run(func: &mut Func, cx: &mut Context) {
     pin_local_size_checks(func);
-    for (buffer, obstacle) in promote_buffers(func) {
+    let cells = Cells::of(func);
+    promote_buffers(func, &cells);
+    for &buffer in &cells.buffers {
         let (name, data) = (func.values.show_operand(buffer), &func.values[buffer]);
-        match obstacle {
+        match cells.obstacles.get(&buffer) {
             None => cx.passed(data.span, format!("replaced `{name}` by plain values")),
             Some(reason) => cx.missed(data.span, format!("`{name}` stays in memory: {reason}")),
         }

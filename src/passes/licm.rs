@@ -1,8 +1,9 @@
 //! Loop-invariant code motion, innermost loops first, so that work can rise through several.
 
 use super::{Context, Pass, Run};
+use crate::analysis::{Hoisting, Place};
 use crate::ir::{Func, Op, Stmt, Values, ops};
-use crate::transform::{Hoisting, Place, Rewriter, pin_local_size_checks, rewrite};
+use crate::transform::{Rewriter, hoist, pin_local_size_checks, rewrite};
 
 pub const PASS: Pass = Pass::new(
     "licm",
@@ -35,7 +36,7 @@ fn run(func: &mut Func, cx: &mut Context) {
         for (span, reason) in &plan.refusals {
             cx.missed(*span, format!("not hoisted: {reason}"));
         }
-        plan.apply(r, stmt);
+        hoist(r, stmt, &plan);
     });
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Every pass takes any valid module and leaves a valid one that computes the same.
 
+mod algebra;
 mod bounds;
 mod contract;
 mod cse;
 mod dce;
 mod dse;
+mod flow_report;
 mod fold;
 mod forward;
 mod fuse;
@@ -21,6 +23,7 @@ mod pipeline;
 mod plan_memory;
 mod precompute;
 mod register_tile;
+mod specialize;
 mod tile;
 mod tile_model;
 mod vectorize;
@@ -73,16 +76,27 @@ pub enum Run {
     Passes(&'static str),
 }
 
+const DATAFLOW: Pass = Pass::new(
+    "dataflow",
+    "Run the dataflow passes, in an order in which each helps the next",
+    Run::Passes("inline,specialize,fold,cse,forward,fold,algebra,cse,licm,forward,cse,dse"),
+);
+
 /// Every pass.
 pub fn all() -> &'static [Pass] {
     const ALL: &[Pass] = &[
+        DATAFLOW,
         inline::PASS,
+        specialize::PASS,
         fold::PASS,
+        algebra::PASS,
         cse::PASS,
         dce::PASS,
         dse::PASS,
         forward::PASS,
         licm::PASS,
+        flow_report::PRINT,
+        flow_report::DOT,
         lower::EXPAND,
         bounds::PASS,
         fuse::PASS,

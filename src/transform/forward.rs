@@ -1,9 +1,8 @@
 //! Replaces reads of a buffer by what was last stored there.
 
-use super::Rewriter;
 use super::promote::as_loaded;
+use super::{Rewriter, stretch};
 use crate::analysis::{Contents, Region, Stored};
-use crate::ir::ops::{self, Attr, Named};
 use crate::ir::*;
 
 /// Finds values for reads, from the stores that a [`rewrite`](super::rewrite) has passed.
@@ -41,9 +40,9 @@ impl Forwarder {
                     kept.map(|((index, range), _)| index - &range.0).collect();
                 indices.splice(..0, vec![0.into(); shape.len().saturating_sub(indices.len())]);
                 let aligned = indices.split_off(indices.len() - shape.len()).into_iter();
-                let stretch =
+                let pinned =
                     |(index, size): (Expr, &Expr)| if size.is(1) { 0.into() } else { index };
-                let indices = aligned.zip(shape.iter()).map(stretch).collect();
+                let indices = aligned.zip(shape.iter()).map(pinned).collect();
                 let moved = Access { base, indices, in_bounds: true, mask: access.mask };
                 (lanes(&moved, r.values) == lanes(access, r.values)).then(|| {
                     check_indices(r, access);
@@ -68,7 +67,7 @@ impl Forwarder {
         let from = r.values.ty(stored.value);
         if *written == region && (from.form == Form::Scalar || is_range.eq(stored.is_range.clone()))
         {
-            return stretch(r, stored.value, ty.shape());
+            return stretch(r, stored.value, ty);
         }
         let base = stored.value.as_value()?;
         let is_copy = from.in_memory() && from.shape() == r.values.shape(slice.base);
@@ -81,8 +80,8 @@ impl Forwarder {
         let region = Region::read_by(&[operand], &r.facts, r.values).next()?;
         let (written, stored) = self.source(r, &region)?;
         let is_aligned = stored.is_range.iter().all(|&is_range| is_range);
-        let shape = r.values.shape(operand).to_vec();
-        (is_aligned && is_whole(r, written)).then(|| stretch(r, stored.value, &shape))?
+        let ty = Type::tensor(r.values.elem(operand), r.values.shape(operand));
+        (is_aligned && is_whole(r, written)).then(|| stretch(r, stored.value, &ty))?
     }
 
     fn source(&self, r: &Rewriter, region: &Region) -> Option<(&Region, &Stored)> {
@@ -97,22 +96,6 @@ fn is_whole(r: &Rewriter, region: &Region) -> bool {
 
 fn lanes(access: &Access, values: &Values) -> Option<u16> {
     access.indices.iter().find_map(|index| values.lanes_of(index))
-}
-
-/// A scalar or a tensor that was stored to a region of this `shape`, as a tensor of that shape.
-fn stretch(r: &mut Rewriter, value: Operand, shape: &[Expr]) -> Option<Operand> {
-    let from = r.values.ty(value);
-    let ty = Type::tensor(from.elem, shape);
-    if from == ty {
-        return Some(value);
-    }
-    let named = Named {
-        def: ops::lookup("broadcast").expect("it is built in"),
-        args: [value].into_iter().collect(),
-        attrs: vec![("shape", Attr::Ints(shape.to_vec()))],
-    };
-    let (op, span) = (Op::Named(Box::new(named)), r.span);
-    (ops::infer(&op, r.values, span).ok()? == [ty.clone()]).then(|| r.emit(op, ty).into())
 }
 
 /// Appends the checks that an access makes, but for those that always pass.

@@ -75,7 +75,7 @@ impl Inlinable {
 }
 
 /// What an operand holds now, as a value that cannot change. A `finished` buffer needs no copy.
-fn contents(b: &mut Builder, operand: Operand, finished: bool) -> Operand {
+pub fn contents(b: &mut Builder, operand: Operand, finished: bool) -> Operand {
     let ty = b.values.ty(operand);
     let (Form::Buffer(shape), Operand::Value(buffer)) = (&ty.form, operand) else { return operand };
     if shape.is_empty() {

@@ -1,5 +1,6 @@
 //! Turns places in memory into plain values, which loops carry and branches yield.
 
+use crate::analysis::{Cells, constant_offset};
 use crate::ir::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -115,99 +116,17 @@ pub(super) fn as_loaded(b: &mut Builder, access: &Access, value: Operand) -> Ope
     }
 }
 
-/// Replaces by plain values each local buffer that is accessed only at constant indices. It gives
-/// each buffer that it looked at, with what was in the way if anything was.
-pub fn promote_buffers(func: &mut Func) -> Vec<(Value, Option<&'static str>)> {
-    let mut survey = Survey::default();
-    survey.block(&func.body, &func.values, 0);
-    let Survey { buffers, obstacles, mut cells, .. } = survey;
-    cells.retain(|(buffer, _), _| !obstacles.contains_key(buffer));
-    let promoted = buffers.iter().filter(|buffer| !obstacles.contains_key(buffer));
-    let mut locals: FxHashMap<_, _> = promoted.map(|&buffer| (buffer, vec![])).collect();
-    for (&(buffer, _), &cell) in &cells {
+/// Replaces by plain values each buffer of `func` that `found` says can be.
+pub fn promote_buffers(func: &mut Func, found: &Cells) {
+    let mut locals: FxHashMap<_, _> = found.promotable().map(|buffer| (buffer, vec![])).collect();
+    for (&(buffer, _), &cell) in &found.cells {
         locals.entry(buffer).or_default().push(cell);
     }
     if !locals.is_empty() {
         let cell_of = |access: &Access, values: &Values| {
-            cells.get(&(access.base, constant_offset(access, values)?)).copied()
+            found.cells.get(&(access.base, constant_offset(access, values)?)).copied()
         };
         let mut b = Builder::new(&mut func.values, func.span);
         Promotion::new(cell_of, locals).block(&mut b, &mut func.body);
     }
-    buffers.into_iter().map(|buffer| (buffer, obstacles.get(&buffer).copied())).collect()
-}
-
-/// How a function uses its local buffers.
-#[derive(Default)]
-struct Survey {
-    buffers: Vec<Value>,
-    /// How many `while` loops are around each.
-    depths: FxHashMap<Value, usize>,
-    obstacles: FxHashMap<Value, &'static str>,
-    /// The number of the cell at each offset that is accessed.
-    cells: FxHashMap<(Value, usize), usize>,
-}
-
-impl Survey {
-    fn block(&mut self, block: &Block, values: &Values, depth: usize) {
-        for stmt in &block.stmts {
-            if matches!(stmt.op, Op::Alloc(_)) {
-                self.buffers.push(stmt.result());
-                self.depths.insert(stmt.result(), depth);
-            }
-            stmt.op.parts(|part| match (part, &stmt.op) {
-                (Part::Value(_), Op::Load(access) | Op::Store(access, _)) => {
-                    let offset = constant_offset(access, values);
-                    self.access(access.base, offset, "an index is not a constant in bounds");
-                }
-                (Part::Operand(Operand::Value(arg)), Op::Call(_)) => {
-                    self.access(*arg, None, "it is passed to a call")
-                }
-                (Part::Operand(operand), _) => self.operand(*operand, values),
-                (Part::Value(base), _) => self.access(*base, None, "it is sliced or viewed"),
-                (Part::Expr(expr), _) => {
-                    expr.any_value(|value| {
-                        self.access(value, None, "its size is taken");
-                        false
-                    });
-                }
-                (Part::Block(inner), op) => {
-                    self.block(inner, values, depth + usize::from(matches!(op, Op::While(_))))
-                }
-                (Part::Binder(_), _) => {}
-            });
-            if let Op::Store(Access { base, .. }, _) = stmt.op
-                && self.depths.get(&base) != Some(&depth)
-            {
-                self.access(base, None, "a `while` loop stores to it");
-            }
-        }
-        block.exit.operands.iter().for_each(|&operand| self.operand(operand, values));
-    }
-
-    fn operand(&mut self, operand: Operand, values: &Values) {
-        if let Operand::Value(value) = operand {
-            self.access(value, values.shape(value).is_empty().then_some(0), "it is read whole");
-        }
-    }
-
-    /// Notes a use of the element at `offset`, or else the obstacle.
-    fn access(&mut self, buffer: Value, offset: Option<usize>, obstacle: &'static str) {
-        let count = self.cells.len();
-        match offset {
-            _ if !self.depths.contains_key(&buffer) => {}
-            Some(offset) => _ = self.cells.entry((buffer, offset)).or_insert(count),
-            None => _ = self.obstacles.entry(buffer).or_insert(obstacle),
-        }
-    }
-}
-
-/// The position in memory of an access, if its indices and the sizes are constants that agree.
-pub fn constant_offset(access: &Access, values: &Values) -> Option<usize> {
-    let mut axes = access.indices.iter().zip(values.shape(access.base));
-    axes.try_fold(0usize, |offset, (index, size)| {
-        let (index, size) = (index.as_constant()?, size.as_constant()?);
-        let row = offset.checked_mul(size as usize).filter(|_| (0..size).contains(&index))?;
-        row.checked_add(index as usize)
-    })
 }

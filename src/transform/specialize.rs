@@ -1,14 +1,21 @@
 //! Fixes a function's sizes.
 
-use crate::ir::{Builder, Fault, Func, Op, Part, Stmt, Subst, Value, Values, ops};
+use crate::ir::{Builder, Fault, Func, Op, Part, Scalar, Stmt, Subst, Value, Values, ops};
 use rustc_hash::FxHashSet;
 
 /// Replaces sizes of `func` by constants, in its signature too.
 pub fn specialize(func: &mut Func, sizes: &[(Value, i64)]) {
-    pin_size_checks(func);
+    let fixed: Vec<_> = sizes.iter().map(|&(size, value)| (size, value.into())).collect();
+    fix_parameters(func, &fixed);
+}
+
+/// Replaces sizes and scalar parameters of `func` by constants, and takes them from its signature.
+pub fn fix_parameters(func: &mut Func, fixed: &[(Value, Scalar)]) {
     let mut subst = Subst::default();
-    sizes.iter().for_each(|&(size, value)| subst.bind(size, value));
+    fixed.iter().for_each(|&(name, value)| subst.bind(name, value));
+    pin(func, |value| subst.binds(value));
     func.sizes.retain(|&size| !subst.binds(size));
+    func.params.retain(|&param| !subst.binds(param));
     for &param in &func.params {
         func.values[param].ty = subst.ty(&func.values[param].ty, &func.values);
     }
@@ -26,13 +33,14 @@ pub fn pin_size_checks(func: &mut Func) {
     pin(func, |_| true);
 }
 
-/// As [`pin_size_checks`], for a rewrite that leaves the signature's sizes as they are.
-pub fn pin_local_size_checks(func: &mut Func) {
+/// As [`pin_size_checks`], for a rewrite that leaves the signature's sizes as they are. It says
+/// whether it changed anything.
+pub fn pin_local_size_checks(func: &mut Func) -> bool {
     let fixed: FxHashSet<Value> = func.sizes.iter().chain(&func.params).copied().collect();
-    pin(func, |value| !fixed.contains(&value));
+    pin(func, |value| !fixed.contains(&value)) > 0
 }
 
-fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) {
+fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) -> usize {
     let mut scratch = None;
     ops::expand(func, |stmt, values| {
         let mut is_affected = false;
@@ -43,13 +51,18 @@ fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) {
             is_affected |= values.shape(value).iter().any(|size| size.any_value(&may_change))
         });
         is_affected && checks_sizes(stmt, scratch.get_or_insert_with(|| values.clone()))
-    });
+    })
 }
 
-fn checks_sizes(stmt: &Stmt, values: &mut Values) -> bool {
+/// Whether a composite statement checks sizes at run time.
+pub fn checks_sizes(stmt: &Stmt, values: &mut Values) -> bool {
+    let count = values.count();
     let mut b = Builder::new(values, stmt.span);
     // No value of its subscripts makes a slice invalid, or changes what it means.
     let is_slice = matches!(stmt.op, Op::LoadSlice(_) | Op::StoreSlice(..));
     let mut matters = |inner: &Stmt| matches!(&inner.op, Op::Check(check) if !is_slice || check.fault != Fault::OutOfBounds);
-    ops::define(&mut b, &stmt.op).is_ok() && b.stmts.iter().any(|defined| defined.any(&mut matters))
+    let checks = ops::define(&mut b, &stmt.op).is_ok()
+        && b.stmts.iter().any(|defined| defined.any(&mut matters));
+    values.truncate(count);
+    checks
 }

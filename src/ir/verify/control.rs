@@ -143,7 +143,7 @@ pub(super) fn branch(
             error
         });
     }
-    let mut yielding = branches.iter().filter(|branch| !always_returns(branch));
+    let mut yielding = branches.iter().filter(|branch| !branch.always_returns());
     let Some(first) = yielding.next() else { return Ok(Vec::new()) };
     let last = yielding.next().unwrap_or(first);
     let (ours, theirs) = (&first.exit.operands, &last.exit.operands);
@@ -178,15 +178,6 @@ pub(super) fn branch(
     ours.iter().zip(theirs).map(join).collect()
 }
 
-/// Whether every path through a block ends in a `return`. A loop may not run, so it does not count.
-pub(super) fn always_returns(block: &Block) -> bool {
-    let stmt_returns = |stmt: &Stmt| match &stmt.op {
-        Op::If(_, branches) => branches.iter().all(always_returns),
-        _ => false,
-    };
-    block.exit.returns || block.exit.operands.is_empty() && block.stmts.iter().any(stmt_returns)
-}
-
 fn first_return(block: &Block) -> Option<Span> {
     let mut inner = block.stmts.iter().flat_map(|stmt| stmt.op.blocks());
     inner.find_map(first_return).or(block.exit.returns.then_some(block.exit.span))
@@ -203,7 +194,7 @@ fn check_variable(axis: &Axis, values: &Values) -> Result<()> {
 /// these `types`.
 fn check_yield(block: &Block, types: &[Type], subject: &str, values: &Values) -> Result<()> {
     let exit = &block.exit;
-    if always_returns(block) {
+    if block.always_returns() {
         return Ok(());
     }
     if exit.operands.len() != types.len() {

@@ -1,6 +1,5 @@
 //! The rules at a function's boundary: its signature, its returns, and calls to it.
 
-use super::control::always_returns;
 use super::rules::{Rules, check_rank, check_size, contents, counted, may_match, origin, own_size};
 use crate::diag::{Diagnostic, Result, Span};
 use crate::ir::*;
@@ -49,7 +48,7 @@ pub(crate) fn check_signature(func: &Func) -> Result<()> {
 pub(crate) fn check_body_exit(func: &Func) -> Result<()> {
     let exit = &func.body.exit;
     let error = match exit.operands[..] {
-        _ if always_returns(&func.body) => return Ok(()),
+        _ if func.body.always_returns() => return Ok(()),
         [] => Diagnostic::error(format!("`@{}` can reach its end without a `return`", func.name)),
         _ => Diagnostic::error("a function ends with `return`, not `yield`"),
     };
