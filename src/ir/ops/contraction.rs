@@ -1,7 +1,7 @@
 //! Sums of products: `einsum`, and `matmul` as one case of it.
 
 use super::elementwise::widened;
-use super::sizes::{agree, broadcast_axes, shape_of};
+use super::sizes::{agree, agree_all, broadcast_axes, shape_of};
 use super::typing::rank_at_least;
 use super::{AttrKind, Named, OpDef};
 use crate::diag::{Diagnostic, Result};
@@ -43,6 +43,12 @@ enum Label {
     Letter(char),
 }
 
+impl Label {
+    fn is_batch(&self) -> bool {
+        matches!(self, Label::Batch(_))
+    }
+}
+
 /// An operand, and a label for each of its axes.
 type Factor = (Operand, Vec<Label>);
 
@@ -64,18 +70,20 @@ pub(super) fn matmul_transposed(b: &mut Builder, left: Operand, right: Operand) 
 
 /// Contracts the axis `k` of two operands, given the letters of the axes after their batch axes.
 fn product_over_k(b: &mut Builder, operands: [(Operand, &str); 2]) -> Result<Operand> {
-    let shapes = operands.map(|(x, _)| shape_of(b, x));
-    let batch = [0, 1].map(|side| shapes[side].len() - operands[side].1.len());
-    let inner = [0, 1].map(|side| batch[side] + usize::from(!operands[side].1.starts_with('k')));
-    // Unlike an axis of `einsum`, this one does not broadcast.
-    agree(b, (&shapes[0], inner[0]), (&shapes[1], inner[1]))?;
+    let batch = operands.map(|(x, letters)| b.values.shape(x).len() - letters.len());
     let factors = [0, 1].map(|side| (operands[side].0, labels(batch[side], operands[side].1)));
     let kept = operands.map(|(_, letters)| letters).concat().replace('k', "");
-    contract(b, &factors, &labels(batch[0].max(batch[1]), &kept))
+    contract(b, &factors, &labels(batch[0].max(batch[1]), &kept), Label::is_batch)
 }
 
-/// Multiplies the factors, and sums over each label that `result` lacks.
-fn contract(b: &mut Builder, factors: &[Factor], result: &[Label]) -> Result<Operand> {
+/// Multiplies the factors, and sums over each label that `result` lacks. Axes with one label
+/// must have one size, except that a 1 stretches if the label `broadcasts`.
+fn contract(
+    b: &mut Builder,
+    factors: &[Factor],
+    result: &[Label],
+    broadcasts: fn(&Label) -> bool,
+) -> Result<Operand> {
     let shapes: Vec<_> = factors.iter().map(|(x, _)| shape_of(b, *x)).collect();
     let mut summed = Vec::new();
     let mut axes: BTreeMap<Label, Vec<_>> = BTreeMap::new();
@@ -91,7 +99,11 @@ fn contract(b: &mut Builder, factors: &[Factor], result: &[Label]) -> Result<Ope
         }
     }
     let mut sizes_of = |labels: &[Label]| -> Result<Vec<Expr>> {
-        labels.iter().map(|label| broadcast_axes(b, axes[label].iter().copied())).collect()
+        let size = |label| {
+            let axes = axes[label].iter().copied();
+            if broadcasts(label) { broadcast_axes(b, axes) } else { agree_all(b, axes) }
+        };
+        labels.iter().map(size).collect()
     };
     let (result_shape, summed_shape) = (sizes_of(result)?, sizes_of(&summed)?);
     Ok(b.stage(&result_shape, |b, outer| {
@@ -128,10 +140,10 @@ fn einsum(b: &mut Builder, op: &Named, args: &[Operand]) -> Result<Operand> {
                 kept.push(*label);
             }
         }
-        let product = contract(b, pair, &kept)?;
+        let product = contract(b, pair, &kept, |_| true)?;
         pending.splice(..2, [(product, kept)]);
     }
-    contract(b, &pending, &result)
+    contract(b, &pending, &result, |_| true)
 }
 
 /// The labels of the operands, which have these ranks, and of the result.
@@ -153,12 +165,11 @@ fn parse_equation(equation: &str, ranks: &[usize]) -> Result<(Vec<Vec<Label>>, V
     }
     let mut counts = BTreeMap::new();
     inputs.iter().flatten().for_each(|label| *counts.entry(*label).or_insert(0) += 1);
-    let is_batch = |label: &Label| matches!(label, Label::Batch(_));
     let Some(term) = result else {
-        counts.retain(|label, count| is_batch(label) || *count == 1);
+        counts.retain(|label, count| label.is_batch() || *count == 1);
         return Ok((inputs, counts.into_keys().collect()));
     };
-    let batch = counts.keys().filter(|label| is_batch(label)).count();
+    let batch = counts.keys().filter(|label| label.is_batch()).count();
     let result = parse_term(term, batch).map_err(refuse)?;
     if result.iter().any(|label| counts.remove(label).is_none()) {
         return Err(refuse(

@@ -132,7 +132,7 @@ pub fn define(b: &mut Builder, op: &Op) -> Result<Operands> {
             typing::check_named(b.values, named).and_then(|()| (named.def.define)(b, named))
         }
         Op::Map(op, args) => elementwise::define_map(b, *op, args).and_then(one),
-        Op::LoadSlice(slice) => subscript::load(b, slice).and_then(one),
+        Op::LoadSlice(slice) => one(subscript::load(b, slice)),
         Op::StoreSlice(slice, value) => {
             subscript::store(b, slice, *value).map(|()| Operands::new())
         }

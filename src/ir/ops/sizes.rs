@@ -38,19 +38,26 @@ pub(super) fn agree(b: &mut Builder, first: AxisOf, second: AxisOf) -> Result<Ex
         .clone())
 }
 
-/// The size that some axes broadcast to. Only the constant 1 stretches.
-pub(super) fn broadcast_axes<'s>(
+/// As [`agree`], for any number of axes. With none, the size is 1.
+pub(super) fn agree_all<'s>(
     b: &mut Builder,
-    axes: impl Iterator<Item = AxisOf<'s>>,
+    mut axes: impl Iterator<Item = AxisOf<'s>>,
 ) -> Result<Expr> {
-    let mut fixed = axes.filter(|&(shape, axis)| !shape[axis].is(1));
-    let Some(mut leader) = fixed.next() else { return Ok(1.into()) };
-    for other in fixed {
+    let Some(mut leader) = axes.next() else { return Ok(1.into()) };
+    for other in axes {
         if agree(b, leader, other)? != leader.0[leader.1] {
             leader = other;
         }
     }
     Ok(leader.0[leader.1].clone())
+}
+
+/// The size that some axes broadcast to. Only the constant 1 stretches.
+pub(super) fn broadcast_axes<'s>(
+    b: &mut Builder,
+    axes: impl Iterator<Item = AxisOf<'s>>,
+) -> Result<Expr> {
+    agree_all(b, axes.filter(|&(shape, axis)| !shape[axis].is(1)))
 }
 
 /// The shape that the operands broadcast to, aligned at their last axes.
