@@ -28,7 +28,8 @@ pub fn fix_parameters(func: &mut Func, fixed: &[(Value, Scalar)]) {
 /// Expands each composite op that checks sizes at run time, so that sizes can be substituted.
 ///
 /// Left as it is, `f32[N] + f32[M]` would start to broadcast when `N` became 1, and would stop
-/// being valid when the two became 3 and 5, though it might never run.
+/// being valid when the two became 3 and 5, though it might never run. An op with a size in
+/// an attribute is expanded too: `shape = [N, -1]` would lose its meaning when `N` became 0.
 pub fn pin_size_checks(func: &mut Func) {
     pin(func, |_| true);
 }
@@ -47,6 +48,9 @@ fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) -> usize {
         stmt.op.parts(|part| {
             is_affected |= matches!(part, Part::Expr(expr) if expr.any_value(&may_change))
         });
+        if is_affected && matches!(stmt.op, Op::Named(_)) {
+            return true;
+        }
         stmt.op.direct_uses(|value| {
             is_affected |= values.shape(value).iter().any(|size| size.any_value(&may_change))
         });
