@@ -1,3 +1,4 @@
 //! Tests of the library through its public interface, one module a topic.
 
 mod compiled;
+mod op_reference;
