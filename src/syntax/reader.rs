@@ -9,6 +9,7 @@ use crate::ir::show::ESCAPES;
 use crate::ir::{Mode, ScalarOp};
 use bumpalo::Bump;
 use lalrpop_util::ParseError;
+use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 
 /// Text with more syntax errors than this is probably not `.tir` at all.
@@ -59,8 +60,11 @@ pub fn read<'a>(text: &'a str, arena: &'a Bump) -> (Vec<Item<'a>>, Vec<Diagnosti
         errors: RefCell::default(),
     };
     let tokens = std::iter::from_fn(|| reader.next_token().map(Ok));
-    // The grammar recovers everywhere, so it fails only by giving up, with the errors recorded.
-    let items = grammar::ModuleParser::new().parse(&reader, tokens).unwrap_or_default();
+    let items = match grammar::ModuleParser::new().parse(&reader, tokens) {
+        Ok(items) => items,
+        Err(ParseError::User { error: GaveUp }) => Vec::new(),
+        Err(_) => unreachable!("the grammar recovers from every error"),
+    };
     (items, reader.errors.into_inner())
 }
 
@@ -146,8 +150,8 @@ impl<'a> Reader<'a> {
         self.arena.alloc(item)
     }
 
-    pub fn slice<T: Copy>(&self, items: Vec<T>) -> &'a [T] {
-        self.arena.alloc_slice_copy(&items)
+    pub fn slice<T: Copy>(&self, items: impl AsRef<[T]>) -> &'a [T] {
+        self.arena.alloc_slice_copy(items.as_ref())
     }
 
     pub fn word(&self, span: Span) -> Word<'a> {
@@ -184,7 +188,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn call(&self, name: Word<'a>, args: Vec<Arg<'a>>) -> &'a Call<'a> {
-        let (mut operands, mut attrs) = (Vec::new(), Vec::new());
+        let (mut operands, mut attrs) = (SmallVec::<[_; 4]>::new(), Vec::new());
         for arg in args {
             match arg {
                 Arg::Operand(operand) => operands.push(operand),

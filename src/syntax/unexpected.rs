@@ -68,17 +68,31 @@ pub fn report(
     let error =
         Diagnostic::error(format!("expected {}, found {found}", describe(token, &expected)));
     let error = error.at(span);
+    let is_above = |earlier: Span| text[earlier.to(span).range()].contains('\n');
     match token_at(text, start) {
         (Token::Name, first) if first != span => error.suggest(&text[first.range()], KEYWORDS),
+        _ if token == Token::Colon && expected.contains(&",") => {
+            error.note("help: a type can only end a binding, as in `%y = … : f32[N]`")
+        }
+        (Token::Value, first)
+            if matches!(written, "+=" | "-=" | "*=" | "/=") && expected.contains(&"=") =>
+        {
+            error.note(format!(
+                "help: a store needs an index: `{}[] {written} …`",
+                &text[first.range()]
+            ))
+        }
         (Token::Return | Token::Yield, first)
             if expected.contains(&"}") && token != Token::Func =>
         {
             error.label(first, "this must be the last statement of its block")
         }
-        _ => {
+        (_, first) => {
+            // What is unfinished on an earlier line is the likelier mistake.
             let error = match open_bracket(text, start, span) {
-                Some(open) => error.label(open, "this is still open"),
-                None => error,
+                Some(open) if is_above(open) => error.label(open, "this is still open"),
+                None if is_above(first) => error.label(first, "what starts here is unfinished"),
+                _ => error,
             };
             let keywords = KEYWORDS.iter().filter(|keyword| expected.contains(keyword));
             if token == Token::Name { error.suggest(written, keywords) } else { error }
@@ -109,16 +123,15 @@ fn describe(found: Token, expected: &[&str]) -> String {
     }
     let is_listed = |terminal: &str| !covered.contains(&terminal) && terminal != "end";
     let punctuation = expected.iter().filter(|terminal| is_listed(terminal));
-    let mut all: Vec<_> =
-        punctuation.map(|terminal| format!("`{terminal}`")).chain(words).collect();
+    words.extend(punctuation.map(|terminal| format!("`{terminal}`")));
     if matches!(found, Token::Func | Token::End) && expected.contains(&"}") {
-        all = vec!["`}`".into()];
+        words = vec!["`}`".into()];
     }
-    let last = all.pop().unwrap_or_default();
-    if all.is_empty() { last } else { format!("{} or {last}", all.join(", ")) }
+    let last = words.pop().unwrap_or_default();
+    if words.is_empty() { last } else { format!("{} or {last}", words.join(", ")) }
 }
 
-/// The innermost bracket from `start` on that is open at the `fault`, if it is on an earlier line.
+/// The innermost bracket from `start` on that is open at the `fault`.
 fn open_bracket(text: &str, start: usize, fault: Span) -> Option<Span> {
     let mut open = Vec::new();
     for (token, span) in tokens(text, start).take_while(|(_, span)| span.start < fault.start) {
@@ -128,7 +141,7 @@ fn open_bracket(text: &str, start: usize, fault: Span) -> Option<Span> {
             _ => {}
         }
     }
-    open.pop().filter(|open| text[open.to(fault).range()].contains('\n'))
+    open.pop()
 }
 
 /// The error for text that is no token.

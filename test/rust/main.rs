@@ -2,3 +2,5 @@
 
 mod compiled;
 mod op_reference;
+mod syntax;
+mod verify;

@@ -1,6 +1,6 @@
 //! The rules of the ops that hold blocks: stages, reductions, loops and branches.
 
-use super::rules::{Rules, contents, counted, misfit, origin, own_size};
+use super::rules::{Rules, check_rank, contents, counted, misfit, origin, own_size};
 use crate::diag::{Diagnostic, Result, Span};
 use crate::ir::*;
 use rustc_hash::FxHashSet;
@@ -46,6 +46,7 @@ impl Rules<'_> {
         if nest.axes.is_empty() {
             return Err(Diagnostic::error(format!("a {noun} must have an axis")));
         }
+        check_rank(nest.axes.len())?;
         nest.axes.iter().try_for_each(|axis| check_variable(axis, values))?;
         self.pure_body(&nest.body, noun, values)
     }

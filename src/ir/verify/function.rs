@@ -114,7 +114,12 @@ impl Rules<'_> {
             let needed = subst.ty(&callee.values[param].ty, values);
             if !may_match(&passed(param, arg), &needed, values) {
                 let error = wrong_argument(callee, param, &values.show_type(&needed), arg, values);
-                return Err(explain_sizes(error, callee, param, &call.args, values));
+                let axes = needed.shape().iter().zip(values.shape(arg));
+                let mut declared = callee.values.shape(param).iter().zip(axes);
+                let differing =
+                    declared.find(|(_, (a, b))| values.same_extent(a, b) == Some(false));
+                let (size, _) = differing.expect("only a size can differ by now");
+                return Err(explain_size(error, callee, size, &call.args, values));
             }
             if needed.is_buffer() && call.args.iter().filter(|&&other| other == arg).count() > 1 {
                 let (buffer, param) = (values.show_operand(arg), callee.values.show_operand(param));
@@ -148,18 +153,15 @@ fn wrong_argument(
     origin(origin(Diagnostic::error(message), param, &callee.values), arg, values)
 }
 
-/// Says which other arguments gave the sizes in a parameter's type their values.
-fn explain_sizes(
+/// Says which arguments gave their values to the sizes in a parameter's `axis`.
+fn explain_size(
     error: Diagnostic,
     callee: &Func,
-    param: Value,
+    axis: &Expr,
     args: &[Operand],
     values: &Values,
 ) -> Diagnostic {
-    let bindings = callee
-        .size_bindings()
-        .into_iter()
-        .filter(|binding| callee.values.shape(param).iter().any(|size| size.uses(binding.size)));
+    let bindings = callee.size_bindings().into_iter().filter(|binding| axis.uses(binding.size));
     bindings.fold(error, |error, SizeBinding { size, param, axis, .. }| {
         let [size, name] = [size, callee.params[param]].map(|x| callee.values.show_operand(x));
         let given = values.show_type(&values.ty(args[param]));

@@ -11,7 +11,7 @@ mod rules;
 
 pub(crate) use function::{check_body_exit, check_return, check_signature, redefinition};
 pub use rules::MOST_AXES;
-pub(crate) use rules::{Rules, check_size, counted, misfit, with_own_sizes};
+pub(crate) use rules::{Rules, check_rank, check_size, counted, misfit, with_own_sizes};
 
 use super::{Block, Expr, Func, Module, Part, Stmt, Value, Values};
 use crate::diag::{Diagnostic, Result, Span};

@@ -191,7 +191,7 @@ fn check_axis(base: Value, axis: usize, values: &Values) -> Result<()> {
     }
 }
 
-pub(super) fn check_rank(rank: usize) -> Result<()> {
+pub(crate) fn check_rank(rank: usize) -> Result<()> {
     match rank <= MOST_AXES {
         true => Ok(()),
         false => {

@@ -88,6 +88,13 @@ impl<'a> Resolver<'a, '_> {
         let hints = self.exit_hints(exit.returns, hints);
         if let [only @ Node { typing: Typing::Fixed, .. }] = exit.operands {
             let values = self.values(only, &hints)?;
+            // This is how a statement after a bare `return` reads.
+            if values.is_empty() && exit.returns {
+                return fail(
+                    only.span,
+                    "this gives no value, and no statement can follow `return`",
+                );
+            }
             let begin = |operand| {
                 let operand = self.read(operand, only.span)?;
                 self.begin(Input::Done(operand), None)

@@ -36,20 +36,26 @@ impl Builtin {
         ("splat", Self::Splat),
     ];
 
-    /// Each of them, with its name.
-    pub fn all() -> impl Iterator<Item = (String, Builtin)> {
-        let checks = Fault::CHECKS.map(|(fault, name, arity)| (name, Self::Check(fault, arity)));
-        let horizontal = |combiner: Combiner| {
-            (format!("horizontal_{}", combiner.op().name()), Self::Horizontal(combiner))
-        };
-        let plain =
-            Self::WORDS.into_iter().chain(checks).map(|(name, builtin)| (name.into(), builtin));
-        plain.chain(Combiner::ALL.into_iter().map(horizontal))
+    /// Each of them with its name, in two parts.
+    fn all() -> impl Iterator<Item = (&'static str, &'static str, Builtin)> {
+        let words = Self::WORDS.map(|(name, builtin)| ("", name, builtin));
+        let checks =
+            Fault::CHECKS.map(|(fault, name, arity)| ("", name, Self::Check(fault, arity)));
+        let horizontal =
+            |combiner: Combiner| ("horizontal_", combiner.op().name(), Self::Horizontal(combiner));
+        words.into_iter().chain(checks).chain(Combiner::ALL.map(horizontal))
+    }
+
+    /// The name of each.
+    pub fn names() -> impl Iterator<Item = String> {
+        Self::all().map(|(prefix, rest, _)| format!("{prefix}{rest}"))
     }
 
     /// The one with this name.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::all().find(|(known, _)| known == name).map(|(_, builtin)| builtin)
+        Self::all()
+            .find(|(prefix, rest, _)| name.strip_prefix(prefix) == Some(rest))
+            .map(|found| found.2)
     }
 }
 

@@ -41,7 +41,7 @@ impl<'a> Resolver<'a, '_> {
         let elementwise = ScalarOp::TABLE.iter().map(|(op, _)| op.name());
         let tabled =
             elementwise.chain(Elem::ALL.map(Elem::name)).chain(ops::all().map(|def| def.name));
-        error.suggest(name, tabled.map(String::from).chain(Builtin::all().map(|builtin| builtin.0)))
+        error.suggest(name, tabled.map(String::from).chain(Builtin::names()))
     }
 
     fn elementwise(

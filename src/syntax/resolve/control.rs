@@ -2,9 +2,9 @@
 
 use super::block::OpenBlock;
 use super::operands::Hint;
-use super::{Failure, Resolved, Resolver, fail};
+use super::{Failure, Resolved, Resolver};
 use crate::diag::{Diagnostic, Span};
-use crate::ir::verify::Rules;
+use crate::ir::verify::{Rules, check_rank};
 use crate::ir::*;
 use crate::syntax::ast::{self, Kind, Node, Word};
 use smallvec::SmallVec;
@@ -138,7 +138,7 @@ impl<'a> Resolver<'a, '_> {
         span: Span,
         hints: &[Hint],
     ) -> Resolved<Operands> {
-        let (prepared, body) = self.nest(axes, body, hints)?;
+        let (prepared, body) = self.nest(axes, body, span, hints)?;
         let mut axes = Vec::new();
         for (axis, stmts) in prepared {
             if let Some(earlier) = first_used(&axes, &stmts) {
@@ -162,11 +162,10 @@ impl<'a> Resolver<'a, '_> {
         hints: &[Hint],
     ) -> Resolved<Operands> {
         let combiner = combiner(name)?;
-        let (prepared, body) = self.nest(axes, body, hints)?;
-        match prepared.len() {
-            0 => self.only_point(body, "reduction"),
-            1..=MOST_AXES => self.reduce_over(combiner, prepared, body, span),
-            _ => fail(span, format!("a reduction has at most {MOST_AXES} axes")),
+        let (prepared, body) = self.nest(axes, body, span, hints)?;
+        match prepared.is_empty() {
+            true => self.only_point(body, "reduction"),
+            false => self.reduce_over(combiner, prepared, body, span),
         }
     }
 
@@ -199,8 +198,10 @@ impl<'a> Resolver<'a, '_> {
         &mut self,
         axes: &[&ast::Axis<'a>],
         body: &'a ast::Block<'a>,
+        span: Span,
         hints: &[Hint],
     ) -> Resolved<(Vec<PreparedAxis>, Block)> {
+        check_rank(axes.len()).map_err(|error| error.at(span))?;
         let mark = self.scope.mark();
         let prepared: Vec<_> = axes.iter().map(|axis| self.prepare(axis)).collect();
         let body = self.block(body, hints);

@@ -100,7 +100,11 @@ impl<'a> Resolver<'a, '_> {
             }
             Kind::Bool(truth) => Ok(truth.into()),
             Kind::Value(name) => Ok(self.value(name, span)?.into()),
-            Kind::Size(name) | Kind::Quoted(name) => Ok(self.size(name, span)?.into()),
+            Kind::Size(name) => Ok(self.size(name, span)?.into()),
+            Kind::Quoted(name) => self.size(name, span).map(Operand::from).map_err(|_| {
+                let error = Diagnostic::error(format!("unknown size `\"{name}\"`")).at(span);
+                error.note("help: text goes in an attribute, as in `name = \"…\"`").into()
+            }),
             Kind::Prefix(ScalarOp::Not, operand) => {
                 let truth = self.truth(operand, "!")?;
                 self.map(ScalarOp::Not, [Input::Done(truth)], span, None)

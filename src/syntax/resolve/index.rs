@@ -184,8 +184,8 @@ impl<'a> Resolver<'a, '_> {
             Within::Body(_) => Ok(()),
             _ => Err(Diagnostic::error("a size in a signature cannot be computed like this")
                 .at(span)
-                .note("it may have integers, sizes, `i64` parameters, `+ - *`, `min` and `max`,")
-                .note("and `floordiv` and `mod` by something positive")
+                .note("its operands may be integers, sizes and `i64` parameters")
+.note("its ops may be `+ - *`, `min`, `max`, and `floordiv` and `mod` by a positive divisor")
                 .into()),
         }
     }

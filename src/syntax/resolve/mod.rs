@@ -27,7 +27,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scope::Scope;
 
 /// How deeply blocks and expressions may nest, each `else if` counting as one level. It bounds the
-/// stack that the parser and every pass need. A chain of operators may have any length.
+/// stack that the parser and every pass need, which for an unoptimised parser is about 2 MiB.
+/// A chain of operators may have any length.
 pub const MOST_NESTING: usize = 256;
 
 /// Why something could not be resolved.
@@ -171,12 +172,22 @@ impl Resolver<'_, '_> {
         resolve: impl FnOnce(&mut Self) -> Resolved<T>,
     ) -> Resolved<T> {
         if self.depth > MOST_NESTING {
-            return Err(too_deep(span));
+            return Err(self.too_deep(span));
         }
         self.depth += 1;
         let outcome = resolve(self);
         self.depth -= 1;
         outcome
+    }
+
+    /// Every part of the construct at the limit meets it, so only the first is reported.
+    fn too_deep(&self, span: Span) -> Failure {
+        let message = format!("this is nested more than {MOST_NESTING} levels deep");
+        if self.errors.last().is_some_and(|last| last.message == message) {
+            return Failure::Reported;
+        }
+        let help = "help: bind a part of it to a name, or move it to a function";
+        Diagnostic::error(message).at(span).note(help).into()
     }
 
     /// Checks an op and appends it.
@@ -207,11 +218,4 @@ impl Resolver<'_, '_> {
     fn misfit(&self, rule: &str, operand: Operand, span: Span) -> Diagnostic {
         verify::misfit(rule, operand, self.b.values).at(span)
     }
-}
-
-fn too_deep(span: Span) -> Failure {
-    Diagnostic::error(format!("this is nested more than {MOST_NESTING} levels deep"))
-        .at(span)
-        .note("help: bind a part of it to a name, or move it to a function")
-        .into()
 }
