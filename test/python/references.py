@@ -127,9 +127,9 @@ class Windows:
 
     def stops(self, ceil_mode=False):
         room = (self.sizes + self.before + self.after - self.spans) / self.strides
-        stops = (np.ceil(room) if ceil_mode else np.floor(room)).astype(int) + 1
-        starts_outside = (stops - 1) * self.strides >= self.sizes + self.before
-        return tuple(np.maximum(stops - (starts_outside & ceil_mode), 0))
+        starts_inside = np.ceil((self.sizes + self.before) / self.strides)
+        stops = np.minimum(np.ceil(room) + 1, starts_inside) if ceil_mode else np.floor(room) + 1
+        return tuple(np.maximum(stops, 0).astype(int))
 
     def taps(self, stop, low, high):
         """Each tap of the window at `stop` that lands in `low..high`, and where it lands."""

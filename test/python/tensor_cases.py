@@ -235,6 +235,7 @@ def pooling():
         yield op(name, x, kernel_shape=3, strides=2, pads=1)
         yield op(name, x, kernel_shape=[2, 3], pads=[1, 2, 0, 1], dilations=2)
         yield op(name, x, kernel_shape=2, strides=[2, 4], pads=[0, 0, 0, 1], ceil_mode=True)
+        yield op(name, x, kernel_shape=2, pads=[0, 0, 2, 1], ceil_mode=True)
         yield op(name, x, kernel_shape=[2, 3], strides=2, auto_pad="SAME_LOWER")
         yield op(name, random((1, 2, 3, 5, 2), "f16"), kernel_shape=2)
         yield op(name, random((1, 1, 2)), kernel_shape=5, strides=2)

@@ -85,8 +85,8 @@ struct Window {
     stride: i64,
     dilation: i64,
     margins: Margins,
-    /// How far past the margins a window may run.
-    overhang: i64,
+    /// Whether it also makes a last stop at which it runs past the margins.
+    ceil_mode: bool,
 }
 
 impl Window {
@@ -104,7 +104,7 @@ impl Window {
             stride: strides[axis],
             dilation: dilations[axis],
             margins: [pads[axis].into(), pads[pads.len() - rank + axis].into()],
-            overhang: 0,
+            ceil_mode: false,
         };
         Ok((0..rank).map(window).collect())
     }
@@ -135,10 +135,13 @@ impl Window {
         let kernel: Vec<_> =
             distances(op, "kernel_shape", 1, rank)?.into_iter().map(Expr::from).collect();
         let mut windows = Self::read_padded(b, op, &kernel)?;
-        if op.flag("ceil_mode") {
-            windows.iter_mut().for_each(|window| window.overhang = window.stride - 1);
-        }
+        windows.iter_mut().for_each(|window| window.ceil_mode = op.flag("ceil_mode"));
         Ok(windows)
+    }
+
+    /// How far past the margins it may run.
+    fn overhang(&self) -> i64 {
+        if self.ceil_mode { self.stride - 1 } else { 0 }
     }
 
     /// The distance from the first element that it reads to just after the last.
@@ -148,7 +151,7 @@ impl Window {
 
     /// How many elements it reads, at one stop, from a range of the padded axis.
     fn taps_within(&self, stop: &Expr, range: [Expr; 2]) -> Expr {
-        if self.overhang == 0
+        if !self.ceil_mode
             && range == [0.into(), &self.margins[0] + &self.extent + &self.margins[1]]
         {
             return self.taps.clone();
@@ -160,10 +163,10 @@ impl Window {
     /// How many places it stops at.
     fn stops(&self, b: &Builder) -> Expr {
         let until_end = &self.margins[0] + &self.extent;
-        let room = &until_end + &self.margins[1] + self.overhang - self.span();
+        let room = &until_end + &self.margins[1] + self.overhang() - self.span();
         let stops = (room + self.stride).floor_div(self.stride);
-        // A window that overhangs still starts before the end of the axis.
-        if self.overhang > 0 {
+        // As in ONNX, `ceil_mode` also drops the windows that would start in the end margin.
+        if self.ceil_mode {
             smaller(b.values, &stops, &until_end.ceil_div(self.stride))
         } else {
             stops
@@ -187,7 +190,7 @@ fn distances(op: &Named, name: &str, least: i64, count: usize) -> Result<Vec<i64
 /// `x` with all that the windows reach beyond it holding `fill`.
 fn pad_for(b: &mut Builder, x: Operand, windows: &[Window], fill: Scalar) -> Operand {
     let mut margins = vec![Margins::default(); 2];
-    margins.extend(windows.iter().map(|w| [w.margins[0].clone(), &w.margins[1] + w.overhang]));
+    margins.extend(windows.iter().map(|w| [w.margins[0].clone(), &w.margins[1] + w.overhang()]));
     let is_needed = margins.iter().flatten().any(|margin| !margin.is(0));
     if is_needed { pad_with(b, x, &margins, fill.into()) } else { x }
 }
