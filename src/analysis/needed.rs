@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 /// The statements and values that a function cannot do without. The rest is dead.
 ///
 /// An error may go only along with a value, so a statement that can fail and gives none is needed
-/// unless a whole stage or reduction around it is dead. A `while` loop may never end, and stays.
+/// unless a whole stage or reduction around it is dead. So is a `while` loop, which may never end.
 #[derive(Clone, Debug, Default)]
 pub struct Needed {
     stmts: EntitySet<StmtId>,
@@ -90,16 +90,16 @@ impl<'f> Marker<'f> {
                 _ => &[],
             };
             for buffer in stored.iter().filter_map(|operand| operand.as_value()) {
-                if self.values[buffer].ty.is_buffer() {
+                // In a stage, a call can only read a buffer from outside.
+                let is_writable = nest <= self.definitions[buffer].map(|(alloc, _)| alloc);
+                if self.values[buffer].ty.is_buffer() && is_writable {
                     self.dependents.entry(Node::Value(buffer)).or_default().push(Node::Stmt(id));
                 }
             }
-            match &stmt.op {
-                Op::While(_) => self.pending.push(Node::Stmt(id)),
-                Op::For(each) => (0..)
-                    .zip(&each.carried)
-                    .for_each(|(slot, carried)| self.definitions[carried.param] = Some((id, slot))),
-                _ => {}
+            if let Op::For(each) = &stmt.op {
+                for (slot, carried) in (0..).zip(&each.carried) {
+                    self.definitions[carried.param] = Some((id, slot));
+                }
             }
             let is_for_effect = stmt.results.is_empty() || matches!(stmt.op, Op::For(_));
             if is_for_effect && may_fail(stmt, self.values) {

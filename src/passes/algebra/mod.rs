@@ -98,7 +98,7 @@ impl Algebra<'_> {
     ) -> Option<(Simpler, &'static str)> {
         let mut allowed = IDENTITIES.iter().filter(|identity| identity.is_exact || !self.cx.strict);
         let (identity, bindings, elem) = allowed.find_map(|identity| {
-            let bindings = self.match_op(&identity.from, op, args, Bindings::default())?;
+            let bindings = self.match_op(&identity.from, op, args, Bindings::default()).pop()?;
             let elem = r.values.elem(bindings[0]?);
             identity.domain.contains(elem).then_some((identity, bindings, elem))
         })?;
@@ -112,33 +112,38 @@ impl Algebra<'_> {
         Some((simpler, identity.text))
     }
 
+    /// Each way to extend the bindings `so_far` that makes an op an instance of `pattern`.
     fn match_op(
         &self,
         pattern: &Pattern,
         op: ScalarOp,
         args: &[Operand],
         so_far: Bindings,
-    ) -> Option<Bindings> {
-        let Pattern::Apply(wanted, patterns) = pattern else { return None };
-        let attempt = |args: &[Operand]| {
-            let mut pairs = patterns.iter().zip(args);
-            pairs.try_fold(so_far, |so_far, (pattern, &arg)| self.matches(pattern, arg, so_far))
+    ) -> Vec<Bindings> {
+        let attempt = |patterns: &[Pattern], args: &[Operand]| {
+            patterns.iter().zip(args).fold(vec![so_far], |ways, (pattern, &arg)| {
+                ways.into_iter().flat_map(|way| self.matches(pattern, arg, way)).collect()
+            })
         };
-        let swapped = || op.is_commutative().then(|| attempt(&[args[1], args[0]]))?;
-        (*wanted == op).then(|| attempt(args).or_else(swapped))?
+        match pattern {
+            Pattern::Apply(wanted, patterns) if *wanted == op && op.is_commutative() => {
+                [attempt(patterns, args), attempt(patterns, &[args[1], args[0]])].concat()
+            }
+            Pattern::Apply(wanted, patterns) if *wanted == op => attempt(patterns, args),
+            _ => Vec::new(),
+        }
     }
 
-    fn matches(&self, pattern: &Pattern, arg: Operand, mut so_far: Bindings) -> Option<Bindings> {
-        match pattern {
-            Pattern::Variable(at) => (*so_far[*at].get_or_insert(arg) == arg).then_some(so_far),
-            Pattern::Number(number) => {
-                self.uniform(arg).filter(|x| *x == literal(*number, x.elem())).map(|_| so_far)
+    fn matches(&self, pattern: &Pattern, arg: Operand, mut so_far: Bindings) -> Vec<Bindings> {
+        let holds = match (pattern, self.source(arg)) {
+            (Pattern::Variable(at), _) => *so_far[*at].get_or_insert(arg) == arg,
+            (Pattern::Number(number), _) => {
+                self.uniform(arg).is_some_and(|x| x == literal(*number, x.elem()))
             }
-            Pattern::Apply(..) => match self.source(arg)? {
-                Op::Map(op, args) => self.match_op(pattern, *op, args, so_far),
-                _ => None,
-            },
-        }
+            (_, Some(Op::Map(op, args))) => return self.match_op(pattern, *op, args, so_far),
+            _ => false,
+        };
+        holds.then_some(so_far).into_iter().collect()
     }
 
     fn source(&self, operand: Operand) -> Option<&Op> {
