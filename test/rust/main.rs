@@ -1,5 +1,6 @@
 //! Tests of the library through its public interface, one module a topic.
 
+mod check;
 mod compiled;
 mod op_reference;
 mod syntax;
