@@ -49,8 +49,11 @@ impl ConstantPart {
                     && !behind_check
                     && !effects.writes.iter().any(|buffer| seen_by_rest.contains(buffer))
                     && stmt.results.iter().all(|result| {
+                        // A buffer of rank 0 would come back as a scalar, which cannot be loaded from.
+                        let ty = &func.values[*result].ty;
                         !varying.contains(result)
-                            && func.values[*result].ty.static_bytes().is_some()
+                            && ty.static_bytes().is_some()
+                            && !(ty.is_buffer() && ty.rank() == 0)
                     });
             if is_constant {
                 part.values.extend(&stmt.results);

@@ -74,6 +74,25 @@ impl Facts {
         facts
     }
 
+    /// What holds for each value of a function wherever it is visible.
+    pub fn of_definitions(func: &Func) -> Self {
+        let mut facts = Self::new(func);
+        facts.learn_block(&func.body, &func.values);
+        facts.leave(Scope(0));
+        facts
+    }
+
+    fn learn_block(&mut self, block: &Block, values: &Values) {
+        for stmt in &block.stmts {
+            for (position, inner) in stmt.op.blocks().iter().enumerate() {
+                let scope = self.enter(&stmt.op, position, values);
+                self.learn_block(inner, values);
+                self.leave(scope);
+            }
+            self.learn(stmt, values);
+        }
+    }
+
     /// Replaces each value that is a sum, product, minimum or the like by its definition.
     pub fn resolve(&self, expr: &Expr, values: &Values) -> Expr {
         self.definitions.expr(expr, values)
@@ -142,6 +161,20 @@ impl Facts {
             _ => {}
         }
         scope
+    }
+
+    /// Asks a question of what holds inside loops over `axes`.
+    pub fn within<'a, T>(
+        &mut self,
+        axes: impl IntoIterator<Item = &'a Axis>,
+        values: &Values,
+        ask: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let scope = Scope(self.trail.len());
+        axes.into_iter().for_each(|axis| self.enter_axis(axis, 1, values));
+        let answer = ask(self);
+        self.leave(scope);
+        answer
     }
 
     /// Forgets what held only inside a block.

@@ -2,7 +2,7 @@
 
 use super::facts::{is_modest, weight};
 use super::{Facts, Interval};
-use crate::ir::{Atom, Check, Expr, ExprFn, Fault, ScalarOp, Values};
+use crate::ir::{Access, Atom, Check, Expr, ExprFn, Fault, ScalarOp, Values};
 
 /// How many goals one proof may try. Real ones take a few for each loop around them.
 const FUEL: u32 = 200;
@@ -37,6 +37,16 @@ impl Facts {
                 && self.cannot_wrap(&b)
                 && (check.fault == Fault::OutOfBounds || self.cannot_wrap(&a))
                 && check.fault.conditions(&a, &b).iter().all(|natural| self.proves(natural))
+    }
+
+    /// Whether an access is in bounds, whatever it claims.
+    pub fn is_in_bounds(&self, access: &Access, values: &Values) -> bool {
+        access.indices.iter().zip(values.shape(access.base)).all(|(index, size)| {
+            self.passes(
+                &Check { fault: Fault::OutOfBounds, a: index.clone(), b: size.clone() },
+                values,
+            )
+        })
     }
 
     /// The outcome of comparing two resolved expressions, if it is always the same.

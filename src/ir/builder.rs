@@ -180,7 +180,21 @@ impl<'f> Builder<'f> {
                 (axis.start.replace(var, &index), axis.end.replace(var, &index));
         }
         let mut subst = Subst::default();
-        let computation = self.effects(|b| b.bind_index(&mut subst, var, index));
+        let is_var = |operand: &Operand| *operand == var.into();
+        let is_operand = body.exit.operands.iter().any(is_var)
+            || body.any(&mut |stmt| {
+                let mut found = false;
+                stmt.op.parts(|part| match part {
+                    Part::Operand(operand) => found |= is_var(operand),
+                    Part::Block(block) => found |= block.exit.operands.iter().any(is_var),
+                    _ => {}
+                });
+                found
+            });
+        let computation = self.effects(|b| match is_operand {
+            true => b.bind_index(&mut subst, var, index),
+            false => subst.bind_expr(var, index),
+        });
         subst.apply_to_block(body, self.values);
         body.stmts.splice(..0, computation.stmts);
     }

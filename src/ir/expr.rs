@@ -85,14 +85,18 @@ impl Expr {
         self.terms.is_empty().then_some(self.constant)
     }
 
-    /// The constant `c`, if it is `c` or `min(…, c)`: the size of a tile, whatever its edge.
+    /// A constant that it plainly never exceeds, as a tile's size `min(…, c)` never exceeds `c`.
     pub fn constant_limit(&self) -> Option<i64> {
-        match self.as_atom() {
-            Some(Atom::Apply(ExprFn::Min, args)) => {
-                args.iter().filter_map(Expr::constant_limit).min()
-            }
-            _ => self.as_constant(),
-        }
+        let Some((Atom::Apply(function, args), offset)) = self.as_offset_atom() else {
+            return self.as_constant();
+        };
+        let limit = match function {
+            ExprFn::Min => args.iter().filter_map(Expr::constant_limit).min()?,
+            ExprFn::FloorDiv => args[0].constant_limit()?.div_euclid(args[1].as_constant()?),
+            ExprFn::Mod | ExprFn::Max => return None,
+        };
+        // Taking something away could wrap a very negative value around to a large one.
+        limit.checked_add(offset).filter(|_| offset >= 0)
     }
 
     /// Whether it is exactly this constant.

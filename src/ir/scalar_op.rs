@@ -272,21 +272,32 @@ fn float_divmod(a: f64, b: f64) -> (f64, f64) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 #[rustfmt::skip]
-pub enum Combiner { Add, Mul, Min, Max, And, Or }
+pub enum Combiner {
+    Add, Mul, Min, Max, And, Or,
+    /// A sum that starts from -0.0, so that adding it to a running total keeps a zero's sign.
+    AddOnto,
+}
 
 impl Combiner {
     /// Every combiner.
-    pub const ALL: [Self; 6] = [Self::Add, Self::Mul, Self::Min, Self::Max, Self::And, Self::Or];
+    pub const ALL: [Self; 7] =
+        [Self::Add, Self::Mul, Self::Min, Self::Max, Self::And, Self::Or, Self::AddOnto];
 
-    /// The op that combines two terms, whose name the combiner shares.
+    /// The name in `.tir` text.
+    pub fn name(self) -> &'static str {
+        if self == Self::AddOnto { "add_onto" } else { self.op().name() }
+    }
+
+    /// The op that combines two terms.
     pub fn op(self) -> ScalarOp {
-        [Add, Mul, Min, Max, And, Or][self as usize]
+        [Add, Mul, Min, Max, And, Or, Add][self as usize]
     }
 
     /// The result over no terms.
     pub fn identity(self, elem: Elem) -> Scalar {
         match self {
             Self::Add | Self::Or => Scalar::zero(elem),
+            Self::AddOnto => Scalar::from_float(elem, -0.0),
             Self::Mul => Scalar::from_int(elem, 1),
             Self::Min => Scalar::from_float(elem, f64::INFINITY),
             Self::Max if elem == Elem::Bool => false.into(),
@@ -298,7 +309,7 @@ impl Combiner {
     /// The type in which the interpreter, and `-fp=strict`, combine terms of type `elem` in order.
     pub fn exact_accumulator(self, elem: Elem) -> Elem {
         match self {
-            Self::Add if elem.is_float() => Elem::F64,
+            Self::Add | Self::AddOnto if elem.is_float() => Elem::F64,
             _ => elem.computed_in(),
         }
     }

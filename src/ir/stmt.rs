@@ -190,6 +190,19 @@ impl Axis {
     pub fn size(&self) -> Expr {
         &self.end - &self.start
     }
+
+    /// Whether `indices` plainly reach each element of `shape` once, as `axes` run.
+    pub fn sweep(axes: &[Axis], indices: &[Expr], shape: &[Expr]) -> bool {
+        let mut unused: Vec<_> = axes.iter().filter(|axis| !axis.size().is(1)).collect();
+        let all_swept =
+            indices.iter().zip(shape).filter(|(_, size)| !size.is(1)).all(|(index, size)| {
+                let sweeps = |axis: &&Axis| {
+                    *index == Expr::from(axis.var) - &axis.start && axis.size() == *size
+                };
+                unused.iter().position(sweeps).map(|found| unused.swap_remove(found)).is_some()
+            });
+        all_swept && unused.is_empty()
+    }
 }
 
 /// A body that yields scalars for each point of some axes. It neither returns, nor stores to a

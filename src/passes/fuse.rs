@@ -3,16 +3,16 @@
 //! Consumers come first, so that each decision sees the loops that the producer would end up in.
 
 use super::{Context, Pass, Run};
-use crate::analysis::{Effects, op_cycles};
+use crate::analysis::{Dependences, Effects, Facts, op_cycles};
 use crate::ir::*;
-use crate::transform::element_at;
+use crate::transform::{Band, element_at};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
 pub const PASS: Pass = Pass::new(
     "fuse",
     "Compute stages inside their consumers, where that repeats little or no work",
-    Run::Func(|func, cx| fuse_block(&mut func.body, &mut func.values, cx)),
+    Run::Func(run),
 );
 
 /// A consumer stops growing at this many statements, which keeps long chains linear in time.
@@ -22,9 +22,14 @@ const MOST_STATEMENTS: usize = 400;
 const CHEAP_CYCLES: f64 = 3.0;
 const MOST_COPIES: usize = 3;
 
-fn fuse_block(block: &mut Block, values: &mut Values, cx: &mut Context) {
+fn run(func: &mut Func, cx: &mut Context) {
+    let mut facts = Facts::of_definitions(func);
+    fuse_block(&mut func.body, &mut func.values, &mut facts, cx);
+}
+
+fn fuse_block(block: &mut Block, values: &mut Values, facts: &mut Facts, cx: &mut Context) {
     for inner in block.stmts.iter_mut().flat_map(|stmt| stmt.op.blocks_mut()) {
-        fuse_block(inner, values, cx);
+        fuse_block(inner, values, facts, cx);
     }
     if !block.stmts.iter().any(|stmt| matches!(stmt.op, Op::Stage(_) | Op::View(..))) {
         return;
@@ -45,7 +50,14 @@ fn fuse_block(block: &mut Block, values: &mut Values, cx: &mut Context) {
             && let Some(consumers) = users.get(&stmt.result())
         {
             let horizon = effects.reads.iter().filter_map(|buffer| next_store.get(buffer)).min();
-            let reachable = consumers.range(..horizon.map_or(position + 1 + later.len(), |&at| at));
+            let end = horizon.map_or(position + 1 + later.len(), |&at| {
+                at + usize::from(producer.may_overwrite_inputs(
+                    &later[at - position - 1],
+                    facts,
+                    values,
+                ))
+            });
+            let reachable = consumers.range(..end);
             let fused: Vec<_> = reachable.copied().collect();
             let mut uses = Uses { has_others: fused.len() < consumers.len(), ..Uses::default() };
             fused.iter().for_each(|at| uses.collect(stmt.result(), &later[at - position - 1]));
@@ -167,15 +179,7 @@ impl Site {
 
     /// Whether it loads every element of a tensor of `shape`.
     fn covers(&self, shape: &[Expr]) -> bool {
-        let mut unused: Vec<_> = self.axes.iter().filter(|axis| !axis.size().is(1)).collect();
-        let all_swept =
-            self.indices.iter().zip(shape).filter(|(_, size)| !size.is(1)).all(|(index, size)| {
-                let sweeps = |axis: &&Axis| {
-                    *index == Expr::from(axis.var) - &axis.start && axis.size() == *size
-                };
-                unused.iter().position(sweeps).map(|found| unused.swap_remove(found)).is_some()
-            });
-        all_swept && unused.is_empty() && !self.in_branch
+        !self.in_branch && Axis::sweep(&self.axes, &self.indices, shape)
     }
 }
 
@@ -232,6 +236,34 @@ impl Producer {
             }
             _ => Some("it has several uses, and is dear to repeat"),
         }
+    }
+
+    /// Whether it can be computed inside loops that store to a buffer which it reads. That is so if
+    /// no element that is stored is read for another. This is what lets a stage work in place.
+    fn may_overwrite_inputs(
+        &self,
+        consumer: &Stmt,
+        facts: &mut Facts,
+        values: &mut Values,
+    ) -> bool {
+        let ends_in_only_store = |band: Band| {
+            matches!(&band.body.stmts[..], [before @ .., Stmt { op: Op::Store(..), .. }]
+                if before.iter().all(|stmt| Effects::of(stmt, values).writes.is_empty()))
+        };
+        if !Band::of(consumer).is_some_and(ends_in_only_store) {
+            return false;
+        }
+        let mut fused = consumer.clone();
+        Subst::default().renew(&mut fused, None, values);
+        self.inline_into(&mut Builder::new(values, consumer.span), &mut fused);
+        let mut nest = Block { stmts: vec![fused], ..Block::default() };
+        nest.walk_mut(&mut |stmt| {
+            if let Op::For(each) = &mut stmt.op {
+                each.mode = Mode::Serial;
+            }
+        });
+        let dependences = Dependences::of(&nest.stmts[0], facts, values);
+        dependences.list.iter().all(|dependence| dependence.carrier.is_none())
     }
 
     /// Whether it is a transposition, a slice, a broadcast or a fill.

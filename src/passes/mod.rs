@@ -8,12 +8,14 @@ mod contract;
 mod cse;
 mod dce;
 mod dse;
+mod factor;
 mod flow_report;
 mod fold;
 mod forward;
 mod fuse;
 mod inline;
 mod licm;
+mod lift;
 mod lower;
 mod math;
 mod options;
@@ -26,12 +28,13 @@ mod register_tile;
 mod specialize;
 mod tile;
 mod tile_model;
+mod triangles;
 mod vectorize;
 
 pub use options::Options;
 pub use pipeline::{Instrument, Pipeline};
 
-use crate::diag::{Diagnostic, Result, Source, Span};
+use crate::diag::{Diagnostic, Result, Severity, Source, Span};
 use crate::ir::{Func, Module, Name};
 use crate::target::Target;
 
@@ -97,12 +100,17 @@ pub fn all() -> &'static [Pass] {
         licm::PASS,
         flow_report::PRINT,
         flow_report::DOT,
+        lift::PASS,
+        lift::NORMALIZE,
+        lift::FORM,
         lower::EXPAND,
         bounds::PASS,
         fuse::PASS,
+        factor::PASS,
         contract::PASS,
         precompute::PASS,
         lower::BUFFERIZE,
+        triangles::PASS,
         register_tile::PASS,
         tile::PASS,
         pack::PASS,
@@ -178,6 +186,12 @@ impl Context {
 
     /// Records what the running pass left, and why.
     pub fn missed(&mut self, span: Span, message: impl Into<String>) {
-        self.remarks.push((RemarkKind::Missed, self.pass, Diagnostic::remark(span, message)));
+        self.missed_with(Diagnostic::remark(span, message));
+    }
+
+    /// As [`missed`](Self::missed), with labels or notes.
+    pub fn missed_with(&mut self, remark: Diagnostic) {
+        let remark = Diagnostic { severity: Severity::Remark, ..remark };
+        self.remarks.push((RemarkKind::Missed, self.pass, remark));
     }
 }

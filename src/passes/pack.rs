@@ -205,17 +205,11 @@ impl Pack<'_> {
             let size = axis.size().constant_limit().map_or(axis.size(), Expr::from);
             plan.shape.push(Some(size).filter(|size| !size.any_value(is_var))?);
         }
-        let is_proved = |(index, size): (&Expr, &Expr)| {
-            r.facts.passes(
-                &Check { fault: Fault::OutOfBounds, a: index.clone(), b: size.clone() },
-                r.values,
-            )
-        };
         plan.is_constant = cut == 0
             && self.constants.contains(&access.base)
             && !needs.iter().any(|expr| expr.any_value(|value| !is_var(value)))
             && plan.guards.iter().all(|axis| axis.size().as_constant().is_none())
-            && access.indices.iter().zip(r.values.shape(access.base)).all(is_proved);
+            && r.facts.is_in_bounds(access, r.values);
         if plan.is_constant {
             plan.guards.clear();
         }

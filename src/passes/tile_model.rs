@@ -192,6 +192,7 @@ impl<'a> Model<'a> {
     ) {
         let inner = reduction.map(|(_, var)| (var, Variance::of(&[var], block)));
         let repeats = region.entries * region.steps;
+        let mut has_product = false;
         let mut pending: Vec<_> = block.stmts.iter().map(|stmt| (stmt, true)).collect();
         while let Some((stmt, is_direct)) = pending.pop() {
             let along = inner.as_ref().map_or(0, |(_, variance)| variance.of_stmt(stmt));
@@ -199,11 +200,14 @@ impl<'a> Model<'a> {
             match &stmt.op {
                 Op::Map(op, _) => {
                     let elem = self.values.elem(stmt.result());
-                    let is_fused = *op == ScalarOp::Mul
-                        && matches!(reduction, Some((Combiner::Add, _)))
-                        && block.exit.operands.contains(&stmt.result().into());
-                    let cycles =
-                        if is_fused && elem.is_float() { 0.0 } else { op_cycles(*op, elem) };
+                    let is_summed =
+                        elem.is_float() && reduction.is_some_and(|it| it.0.op() == ScalarOp::Add);
+                    // A product's sign and its rounding both go into the multiply-add.
+                    let is_fused = is_summed && *op == ScalarOp::Neg
+                        || is_summed
+                            && *op == ScalarOp::Mul
+                            && !std::mem::replace(&mut has_product, true);
+                    let cycles = if is_fused { 0.0 } else { op_cycles(*op, elem) };
                     region.items.push(Item { varies, cycles, access: None });
                 }
                 Op::Load(access) | Op::Store(access, _) => {

@@ -164,13 +164,13 @@ fn unroll(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
         );
     };
     let left = match size.as_atom() {
-        Some(Atom::Apply(_, limits))
+        Some(Atom::Apply(ExprFn::Min, limits))
             if let Some(at) = limits.iter().position(|limit| limit.is(width)) =>
         {
             &limits[1 - at]
         }
-        Some(_) => return one_at_a_time(b, axis, body, marked),
-        None => return together(b, width),
+        _ if size.is(width) => return together(b, width),
+        _ => return one_at_a_time(b, axis, body, marked),
     };
     let whole = b.effects(|b| together(b, width));
     // When tiles are counted off a constant size, what is left for the last is a constant too.

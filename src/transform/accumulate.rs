@@ -47,13 +47,41 @@ pub fn accumulate(b: &mut Builder, combiner: Combiner, nest: &Nest, how: Accumul
     totals.into_iter().zip(elems).map(|(total, elem)| b.cast(total, elem)).collect()
 }
 
+/// Something that goes into an accumulator with one rounding.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Term,
+    Product,
+    NegatedProduct,
+}
+
+impl Part {
+    /// The signed products, each with its factors, that `stmts` add up to make `term`.
+    fn products(
+        term: Operand,
+        is_negated: bool,
+        stmts: &[Stmt],
+    ) -> Option<Vec<(Part, [Operand; 2])>> {
+        let at = stmts.iter().rposition(|stmt| stmt.results.first().copied() == term.as_value())?;
+        let Op::Map(op, args) = &stmts[at].op else { return None };
+        let part = if is_negated { Part::NegatedProduct } else { Part::Product };
+        let of = |arg: usize, is_negated| Self::products(args[arg], is_negated, &stmts[..at]);
+        match op {
+            ScalarOp::Mul => Some(vec![(part, [args[0], args[1]])]),
+            ScalarOp::Neg => of(0, !is_negated),
+            ScalarOp::Fma => Some([of(2, is_negated)?, vec![(part, [args[0], args[1]])]].concat()),
+            _ => None,
+        }
+    }
+}
+
 struct Plan {
     combiner: Combiner,
-    /// The body. For a fused product it yields the two factors in place of the term.
+    /// The body. It yields the operands of each result's `parts`, in turn.
     body: Block,
-    /// For each result: the accumulator's type, and whether its term is a fused product.
+    /// For each result: the accumulator's type, and what goes into it at each step.
     elems: Vec<Elem>,
-    fused: Vec<bool>,
+    parts: Vec<Vec<Part>>,
     lanes: Option<u16>,
     interleave: usize,
 }
@@ -69,22 +97,23 @@ impl Plan {
         fuse_products: bool,
     ) -> Self {
         let mut body = body.clone();
-        let mut fused = Vec::new();
+        let mut parts = Vec::new();
         for (term, &elem) in std::mem::take(&mut body.exit.operands).into_iter().zip(&elems) {
-            let may_fuse = fuse_products
-                && combiner == Combiner::Add
-                && elem.is_float()
-                && values.elem(term) == elem;
-            let factors = body.stmts.iter().find_map(|stmt| match &stmt.op {
-                Op::Map(ScalarOp::Mul, factors) if may_fuse && term == stmt.result().into() => {
-                    Some(factors)
+            let is_float_sum =
+                combiner.op() == ScalarOp::Add && elem.is_float() && values.elem(term) == elem;
+            match Part::products(term, false, &body.stmts).filter(|_| fuse_products && is_float_sum)
+            {
+                Some(products) => {
+                    body.exit.operands.extend(products.iter().flat_map(|(_, factors)| *factors));
+                    parts.push(products.into_iter().map(|(part, _)| part).collect());
                 }
-                _ => None,
-            });
-            fused.push(factors.is_some());
-            body.exit.operands.extend_from_slice(factors.map_or(&[term], |factors| factors));
+                None => {
+                    body.exit.operands.push(term);
+                    parts.push(vec![Part::Term]);
+                }
+            }
         }
-        Self { combiner, body, elems, fused, lanes, interleave }
+        Self { combiner, body, elems, parts, lanes, interleave }
     }
 
     /// How many terms of the last axis one iteration takes.
@@ -102,7 +131,7 @@ impl Plan {
 
     /// The whole reduction, as scalars.
     fn total(&self, b: &mut Builder, axes: &[Axis]) -> Operands {
-        let drifts = self.combiner == Combiner::Add && self.elems.contains(&Elem::F32);
+        let drifts = self.combiner.op() == ScalarOp::Add && self.elems.contains(&Elem::F32);
         let totals =
             if drifts && self.terms_each(axes).is_none_or(|terms| terms > self.run_length()) {
                 let wide: Vec<_> =
@@ -122,7 +151,11 @@ impl Plan {
     }
 
     fn run_length(&self) -> i64 {
-        if self.fused.contains(&true) { PRODUCT_RUN } else { PLAIN_RUN }
+        if self.parts.iter().flatten().all(|part| *part == Part::Term) {
+            PLAIN_RUN
+        } else {
+            PRODUCT_RUN
+        }
     }
 
     /// How many terms each accumulator gets from these axes, if that has a constant bound.
@@ -236,11 +269,15 @@ impl Plan {
         {
             let mut terms = terms.into_iter();
             let mut term = || terms.next().expect("the body yields each term or its factors");
-            for (sum, &is_fused) in sums.iter_mut().zip(&self.fused) {
-                let combined = match is_fused {
-                    true => b.map(ScalarOp::Fma, &[term(), term(), *sum]),
-                    false => self.combine(b, *sum, term()),
-                };
+            for (sum, parts) in sums.iter_mut().zip(&self.parts) {
+                let combined = parts.iter().fold(*sum, |sum, part| match part {
+                    Part::Term => self.combine(b, sum, term()),
+                    Part::Product => b.map(ScalarOp::Fma, &[term(), term(), sum]),
+                    Part::NegatedProduct => {
+                        let negated = b.map(ScalarOp::Neg, &[term()]);
+                        b.map(ScalarOp::Fma, &[negated, term(), sum])
+                    }
+                });
                 *sum = replica.mask.map_or(combined, |mask| {
                     b.map(ScalarOp::Select, &[mask.into(), combined, *sum])
                 });

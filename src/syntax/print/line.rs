@@ -49,7 +49,7 @@ impl Printer<'_> {
                 put!(out, ", {lanes})");
             }
             Op::Horizontal(combiner, vector) => {
-                put!(out, "horizontal_{}(", combiner.op().name());
+                put!(out, "horizontal_{}(", combiner.name());
                 self.operand(out, *vector, false);
                 out.push(')');
             }

@@ -137,7 +137,7 @@ impl<'f> Printer<'f> {
             }
             Op::Reduce(combiner, nest) => {
                 out.push_str("reduce ");
-                self.axes(out, combiner.op().name(), &nest.axes);
+                self.axes(out, combiner.name(), &nest.axes);
                 self.block(out, &nest.body, Yields::Untyped);
             }
             Op::For(each) => self.for_loop(out, each),

@@ -42,7 +42,7 @@ impl Builtin {
         let checks =
             Fault::CHECKS.map(|(fault, name, arity)| ("", name, Self::Check(fault, arity)));
         let horizontal =
-            |combiner: Combiner| ("horizontal_", combiner.op().name(), Self::Horizontal(combiner));
+            |combiner: Combiner| ("horizontal_", combiner.name(), Self::Horizontal(combiner));
         words.into_iter().chain(checks).chain(Combiner::ALL.map(horizontal))
     }
 

@@ -234,7 +234,7 @@ fn first_used(axes: &[Axis], stmts: &[Stmt]) -> Option<Value> {
 }
 
 fn combiner(name: Word) -> Resolved<Combiner> {
-    let names = Combiner::ALL.map(|combiner| combiner.op().name());
+    let names = Combiner::ALL.map(Combiner::name);
     match names.iter().position(|known| *known == name.text) {
         Some(position) => Ok(Combiner::ALL[position]),
         None => Err(Diagnostic::error(format!("unknown combiner `{}`", name.text))

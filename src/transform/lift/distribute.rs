@@ -1,0 +1,154 @@
+//! Cuts a loop into one for each group of statements that depend on each other in a cycle.
+
+use super::slice::{has_loop, is_dear, is_root, needed, select};
+use super::{Lifter, analyze};
+use crate::analysis::{Dependences, Effects};
+use crate::ir::*;
+use crate::transform::Rewriter;
+use petgraph::algo::tarjan_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+/// A loop with more statements that act than this is not cut.
+const MOST_ROOTS: usize = 48;
+
+/// A statement that acts, by its position, and for each statement whether that one needs it.
+type Root = (usize, Vec<bool>);
+
+impl Lifter {
+    /// The loops to run in place of `each`, in order. It appends the temporaries that they share.
+    pub(super) fn distribute(&mut self, r: &mut Rewriter, each: For) -> Vec<For> {
+        let is_tensor = |stmt: &Stmt| {
+            !matches!(stmt.op, Op::Alloc(_))
+                && stmt.results.iter().any(|&result| r.values[result].ty.in_memory())
+        };
+        let acts_and_gives = |stmt: &Stmt| !stmt.results.is_empty() && is_root(stmt, r.values);
+        if each.body.stmts.iter().any(|stmt| is_tensor(stmt) || acts_and_gives(stmt))
+            || !each.step.is(1)
+        {
+            return vec![each];
+        }
+        let mut cut = each.clone();
+        store_dear_values(r, &mut cut.body);
+        let roots = find_roots(&cut.body.stmts, r.values);
+        if !(2..=MOST_ROOTS).contains(&roots.len()) {
+            return vec![each];
+        }
+        let dependences = analyze(r, &cut);
+        let has_serial_loop = |&(at, _): &Root| matches!(&cut.body.stmts[at].op, Op::For(it) if it.mode == Mode::Serial);
+        // Around a recurrence, a parallel loop is best left whole: its rows stay in cache.
+        let is_better_whole = dependences.carried_by(cut.axis.var).next().is_none()
+            && roots.iter().any(has_serial_loop);
+        if is_better_whole || dependences.list.iter().any(|it| it.is_assumed) {
+            return vec![each];
+        }
+        let groups = self.group(&cut, &roots, &dependences, r.values);
+        if groups.len() == 1 {
+            return vec![each];
+        }
+        let mut members: Vec<Vec<bool>> = (groups.iter())
+            .map(|group| {
+                (0..cut.body.stmts.len())
+                    .map(|at| group.iter().any(|&root| roots[root].1[at]))
+                    .collect()
+            })
+            .collect();
+        for position in 0..cut.body.stmts.len() {
+            let is_shared = members.iter().filter(|group| group[position]).count() > 1;
+            if is_shared && matches!(cut.body.stmts[position].op, Op::Alloc(_)) {
+                super::expand::expand_alloc(r, &mut cut, position);
+                members.iter_mut().for_each(|group| group[position] = false);
+            }
+        }
+        let piece = |is_member: &Vec<bool>| {
+            let mut piece = For { body: select(&cut.body.stmts, is_member), ..cut.clone() };
+            let mut subst = Subst::default();
+            subst.renew_value(&mut piece.axis.var, None, r.values);
+            subst.renew_block(&mut piece.body, None, r.values);
+            piece
+        };
+        members.iter().map(piece).collect()
+    }
+
+    /// The strongly connected groups of roots, each after those that it depends on.
+    fn group(
+        &self,
+        each: &For,
+        roots: &[Root],
+        dependences: &Dependences,
+        values: &Values,
+    ) -> Vec<Vec<usize>> {
+        let stmts = &each.body.stmts;
+        let holders = |at: usize| (0..roots.len()).filter(move |&root| roots[root].1[at]);
+        let mut graph = DiGraph::<(), ()>::new();
+        // The search finishes the groups that it starts from first, so ties keep the order written.
+        (0..roots.len()).for_each(|_| _ = graph.add_node(()));
+        let mut order = |first: usize, then: usize| {
+            _ = graph.update_edge(NodeIndex::new(then), NodeIndex::new(first), ())
+        };
+        for dependence in dependences.list.iter().filter(|it| it.binds(self.strict)) {
+            let [source, sink] = [dependence.source, dependence.sink]
+                .map(|site| dependences.sites[site].path[0].stmt);
+            holders(source).for_each(|first| holders(sink).for_each(|then| order(first, then)));
+        }
+        for (root, &(at, _)) in roots.iter().enumerate() {
+            // Later claims may rest on a check.
+            if stmts[at].any(&mut |it| matches!(it.op, Op::Check(_)))
+                || Effects::of(&stmts[at], values).writes.is_empty()
+            {
+                (root + 1..roots.len()).for_each(|then| order(root, then));
+            }
+        }
+        for at in (0..stmts.len()).filter(|&at| matches!(stmts[at].op, Op::Alloc(_))) {
+            if !self.may_expand_alloc(each, at, values) {
+                holders(at).for_each(|first| holders(at).for_each(|then| order(first, then)));
+            }
+        }
+        tarjan_scc(&graph)
+            .iter()
+            .map(|group| group.iter().map(|node| node.index()).collect())
+            .collect()
+    }
+}
+
+fn find_roots(stmts: &[Stmt], values: &Values) -> Vec<Root> {
+    let root = |at: usize| {
+        let mut is_needed = needed(stmts, stmts[at].free_values());
+        is_needed[at] = true;
+        (at, is_needed)
+    };
+    (0..stmts.len())
+        .filter(|&at| is_root(&stmts[at], values))
+        .take(MOST_ROOTS + 1)
+        .map(root)
+        .collect()
+}
+
+/// Passes each dear value through a buffer of rank 0, if it would otherwise be computed again: for
+/// a second statement that acts, or for each iteration of an inner loop.
+fn store_dear_values(b: &mut Builder, body: &mut Block) {
+    for position in (0..body.stmts.len()).rev() {
+        let stmt = &body.stmts[position];
+        if stmt.results.len() != 1 || is_root(stmt, b.values) || !is_dear(stmt, b.values) {
+            continue;
+        }
+        let roots = find_roots(&body.stmts, b.values);
+        let users: Vec<_> = roots.iter().filter(|root| root.1[position]).collect();
+        if users.len() < 2 && !users.iter().any(|root| has_loop(&body.stmts[root.0])) {
+            continue;
+        }
+        let shared = stmt.result();
+        let computed = b.value(b.values.ty(shared), None);
+        b.span = stmt.span;
+        body.stmts[position].results[0] = computed;
+        let passing = b.effects(|b| {
+            let cell = b.alloc(b.values.elem(shared), [], false);
+            b.values[cell].name = b.values[shared].name.clone();
+            b.store(cell, vec![], computed.into());
+            b.define(
+                &[shared],
+                Op::Load(Access { base: cell, indices: vec![], in_bounds: true, mask: None }),
+            );
+        });
+        body.stmts.splice(position + 1..position + 1, passing.stmts);
+    }
+}

@@ -1,0 +1,185 @@
+//! Lifting: normalises loop nests into stages, whatever their spelling.
+//!
+//! Loops are taken innermost first. Each is cut into as many loops as its dependences allow, and
+//! each of those then becomes parallel, becomes a reduction inside the parallel loops that it holds,
+//! or stays as it is. What comes out is nests of parallel loops around one store: general stages.
+
+mod branches;
+mod chain;
+mod distribute;
+mod expand;
+mod reduce;
+mod slice;
+mod to_stage;
+
+pub use to_stage::form_stages;
+
+use super::{Rewriter, Rule, pin_local_size_checks, remove_dead_code, rewrite};
+use crate::analysis::dependence::{Dependences, Kind};
+use crate::diag::Span;
+use crate::ir::*;
+
+/// A loop with more statements than this is left alone: the analysis takes quadratic time.
+const MOST_STATEMENTS: usize = 2000;
+
+/// Why a loop did not lift.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    /// One iteration depends on another through memory.
+    Dependence {
+        /// Which of the two accesses store.
+        kind: Kind,
+        /// The buffer.
+        buffer: Value,
+        /// The access that runs first.
+        source: Span,
+        /// The access that runs later.
+        sink: Span,
+    },
+    /// It carries a value that is not a reduction, or whose order `-fp=strict` fixes.
+    Recurrence(Value),
+    /// It may return.
+    Returns,
+    /// Its step is not a constant, or its trip count could overflow.
+    UnknownStep,
+    /// It is scheduled already, with vectors, threads or a memory plan.
+    Scheduled,
+    /// It is too large to analyse.
+    TooLarge,
+}
+
+/// What became of one loop, or of one of the loops that it was cut into.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// It is an axis of a stage.
+    Parallel,
+    /// It is an axis of a reduction.
+    Reduction,
+    /// It is still a loop.
+    Refused(Refusal),
+}
+
+/// Turns each loop of `func` that it can into `#parallel` loops and reductions, and tells what
+/// became of each. `strict` is `-fp=strict`.
+pub fn normalize_loops(func: &mut Func, strict: bool) -> Vec<(Span, Outcome)> {
+    pin_local_size_checks(func);
+    let ranks = func.params.iter().map(|&param| func.values[param].ty.rank());
+    let mut lifter = Lifter {
+        strict,
+        is_planned: func.has_planned_memory(),
+        most_rank: ranks.max().unwrap_or(0).max(2),
+        sizes: func.sizes.clone(),
+        claimed: 0,
+        outcomes: Vec::new(),
+    };
+    rewrite(func, &mut lifter);
+    remove_dead_code(func);
+    lifter.outcomes
+}
+
+struct Lifter {
+    strict: bool,
+    is_planned: bool,
+    sizes: Vec<Value>,
+    /// The greatest rank that a temporary of unknown size may be expanded to.
+    most_rank: usize,
+    /// How many loops around the current one came with a claim to be parallel.
+    claimed: usize,
+    outcomes: Vec<(Span, Outcome)>,
+}
+
+impl Rule for Lifter {
+    fn enter(&mut self, _: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
+        self.claimed += usize::from(stmt.op.is_parallel_loop());
+        Some(stmt)
+    }
+
+    fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
+        self.claimed -= usize::from(stmt.op.is_parallel_loop());
+        let each = match stmt.op {
+            Op::If(..) => return branches::simplify(r, stmt),
+            Op::For(ref each) => each,
+            _ => return r.keep(stmt),
+        };
+        if let Some(refusal) = self.obstacle(&stmt, each, r) {
+            self.outcomes.push((stmt.span, Outcome::Refused(refusal)));
+            return r.keep(stmt);
+        }
+        let Op::For(each) = stmt.op else { unreachable!("it is a loop") };
+        self.lift_carried(r, *each, &stmt.results);
+    }
+}
+
+impl Lifter {
+    fn obstacle(&self, stmt: &Stmt, each: &For, r: &Rewriter) -> Option<Refusal> {
+        let values = &*r.values;
+        let can_count =
+            |step| step == 1 || step > 1 && r.facts.cannot_wrap(&(each.axis.size() + step));
+        let is_scheduled = |inner: &Stmt| match &inner.op {
+            Op::For(each) => !matches!(each.mode, Mode::Serial | Mode::Parallel),
+            Op::Load(access) | Op::Store(access, _) => {
+                access.indices.iter().any(|i| values.lanes_of(i).is_some())
+            }
+            _ => inner.results.iter().any(|&result| values[result].ty.lanes().is_some()),
+        };
+        match () {
+            _ if each.body.size() > MOST_STATEMENTS => Some(Refusal::TooLarge),
+            _ if stmt.may_return() => Some(Refusal::Returns),
+            _ if !each.step.as_constant().is_some_and(can_count) => Some(Refusal::UnknownStep),
+            _ if self.is_planned || stmt.any(&mut { is_scheduled }) => Some(Refusal::Scheduled),
+            _ => None,
+        }
+    }
+
+    /// Lifts a loop that carries no values.
+    fn lift(&mut self, r: &mut Rewriter, each: For) {
+        let span = r.span;
+        let (each, epilogue) = self.privatize(r, each);
+        for piece in self.distribute(r, each) {
+            r.span = span;
+            let outcome = self.lift_piece(r, piece);
+            self.outcomes.push((span, outcome));
+        }
+        r.splice(epilogue);
+    }
+
+    /// Lifts a loop that cannot be cut further.
+    fn lift_piece(&mut self, r: &mut Rewriter, mut each: For) -> Outcome {
+        let dependences = analyze(r, &each);
+        let Some(first) =
+            dependences.carried_by(each.axis.var).min_by_key(|it| it.kind != Kind::Flow)
+        else {
+            count_by_one(r, &mut each);
+            slice::sink_into_band(&mut each.body, &dependences, r.values);
+            r.loops(&[each.axis], Mode::Parallel, |b| _ = b.splice(each.body));
+            return Outcome::Parallel;
+        };
+        if self.reduce_in_memory(r, &each, &dependences) {
+            return Outcome::Reduction;
+        }
+        if let Some(reading_copy) = expand::read_old_contents(r, &each, &dependences) {
+            return self.lift_piece(r, reading_copy);
+        }
+        let [source, sink] = [first.source, first.sink].map(|site| &dependences.sites[site]);
+        r.effect(Op::For(Box::new(each)));
+        let (kind, buffer) = (first.kind, source.buffer);
+        Outcome::Refused(Refusal::Dependence { kind, buffer, source: source.span, sink: sink.span })
+    }
+}
+
+fn analyze(r: &mut Rewriter, each: &For) -> Dependences {
+    let stmt =
+        Stmt { results: Default::default(), op: Op::For(Box::new(each.clone())), span: r.span };
+    Dependences::of(&stmt, &mut r.facts, r.b.values)
+}
+
+/// Makes a loop whose order does not matter run forward by 1.
+fn count_by_one(r: &mut Rewriter, each: &mut For) {
+    if !each.step.is(1) {
+        let axis = Axis { start: 0.into(), end: each.trip_count(), ..each.axis };
+        let var = r.b.value(Type::INDEX, r.b.values[axis.var].name.clone());
+        r.substitute([], &mut each.body, axis.var, &each.axis.start + &each.step * var);
+        (each.axis, each.step) = (Axis { var, ..axis }, 1.into());
+    }
+    each.reverse = false;
+}
