@@ -26,7 +26,13 @@ const HORIZONTAL_CYCLES: f64 = 3.0;
 /// What a vector load costs beyond its slot. It breaks ties toward less traffic from the caches.
 const TRAFFIC_CYCLES: f64 = 0.05;
 
-/// Rows a power of two apart share a cache set, which has eight ways.
+/// What each step of a loop costs beyond its slots, so that larger tiles win ties.
+const STEP_CYCLES: f64 = 0.25;
+
+/// Rows a power of two apart share a cache set, which has eight ways. The last two rows leave
+/// little room there for other data, and each costs this much more.
+const ROOMY_ROWS: i64 = 6;
+const CROWDING_CYCLES: f64 = 0.05;
 const MOST_ROWS: i64 = 8;
 const MOST_VECTORS: i64 = 8;
 
@@ -421,6 +427,8 @@ impl<'a> Model<'a> {
         let step = [loads / PORTS, stores, arithmetic / PORTS, issue, latency]
             .into_iter()
             .fold(0.0, f64::max);
+        let rows = tile.iter().filter(|side| side.lanes.is_none()).map(|side| side.size).max();
+        traffic += STEP_CYCLES + (rows.unwrap_or(0) - ROOMY_ROWS).max(0) as f64 * CROWDING_CYCLES;
         let overhead = if region.steps > 1.0 { LOOP_CYCLES } else { 0.0 };
         region.entries
             * (steps * (step + traffic)

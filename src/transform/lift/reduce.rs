@@ -129,11 +129,13 @@ impl Lifter {
             r.facts.within(axes, r.b.values, |facts| facts.is_in_bounds(&place, r.b.values));
         let is_sure = is_rectangular && !is_conditional;
         let is_entered = r.facts.decide(ScalarOp::Lt, &axis.start, &axis.end) == Some(true);
-        if !is_there && !is_sure || self.claimed > 0 && !is_sure {
+        // Nor may another iteration of a loop that claims to be parallel start to touch it.
+        let may_touch = is_there && self.claimed == 0;
+        if !is_sure && !may_touch {
             return false;
         }
-        let runs = (!is_entered && (!is_there || self.claimed > 0))
-            .then(|| r.compare(ScalarOp::Lt, &axis.start, &axis.end));
+        let runs =
+            (!is_entered && !may_touch).then(|| r.compare(ScalarOp::Lt, &axis.start, &axis.end));
         band.body = r.effects(|b| {
             let total = step.reduce(b, axis);
             let running = b.load_access(place.clone());
