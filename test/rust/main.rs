@@ -2,6 +2,7 @@
 
 mod check;
 mod compiled;
+mod dataflow;
 mod op_reference;
 mod syntax;
 mod verify;
