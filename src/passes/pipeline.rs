@@ -3,6 +3,7 @@
 use super::{Context, Options, Pass, Run, all};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::Module;
+use crate::transform::defer_mismatches;
 
 /// The `-O` pipelines: each row runs at its level and above.
 const LEVELS: &[(u8, &str)] = &[
@@ -98,6 +99,7 @@ impl Pipeline {
                 Run::Module(run) => run(module, cx)?,
                 Run::Passes(_) => unreachable!("parsing replaces these by their members"),
             }
+            defer_mismatches(module);
             hooks.after(pass, module)?;
         }
         Ok(())

@@ -26,7 +26,7 @@ fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
         module.funcs.iter().enumerate().map(|(at, func)| (func.name.clone(), at)).collect();
     let mut taken: FxHashSet<Name> = positions.keys().cloned().collect();
     let (mut result, mut copies) = (module.clone(), FxHashMap::<_, Name>::default());
-    let (mut next, mut room, remarks) = (0, MOST_GROWTH, cx.remarks.len());
+    let (mut next, mut room) = (0, MOST_GROWTH);
     while let Some(Func { body, values, .. }) = result.funcs.get_mut(next) {
         let mut made = Vec::new();
         for_each_call(body, |call, span| {
@@ -54,14 +54,7 @@ fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
         result.funcs.extend(made);
         next += 1;
     }
-    // Sizes that could never agree are an error in the text, though that code might never run.
-    match (!copies.is_empty()).then(|| verify(&result).pop()).flatten() {
-        None => *module = result,
-        Some(error) => {
-            cx.remarks.truncate(remarks);
-            cx.missed(error.span.unwrap_or_default(), format!("not specialised, since {error}"));
-        }
-    }
+    *module = result;
     if let Some(entry) = &cx.entry {
         module.retain_reachable(entry);
     }
