@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Inputs = Mapping[str, Array]
+# A program's one result, or else its `mut` arguments by name.
+Result = Array | Mapping[str, Array]
 # The kinds of arithmetic whose peak probe.c measures.
 Arithmetic = Literal["fma_f32", "fma_f64", "min_plus_f32"]
 
@@ -23,6 +25,7 @@ class Options:
     """The choices on the command line that a group may follow."""
 
     quick: bool
+    parallel: bool
     random: int
     seed: int
 
@@ -40,8 +43,9 @@ class Timing:
     """The median time of a call, its result, and the version of what ran."""
 
     seconds: float
-    result: Array
+    result: Result
     version: str
+    compile_seconds: float | None = None
 
 
 # It runs in a process of its own, so it must pickle.
@@ -56,7 +60,7 @@ class Case:
     # `.tir` text or a file, whose entry function has a parameter for each input.
     program: str | Path
     inputs: Callable[[], Inputs]
-    reference: Callable[[Inputs], Array]
+    reference: Callable[[Inputs], Result]
     peers: Mapping[str, Side]
     arithmetic: Arithmetic
     flops: int
@@ -65,6 +69,8 @@ class Case:
     threads: int = 1
     # The largest error that a result may have, as a share of the reference's largest element.
     tolerance: float = 1e-4
+    # The peer whose compile time ours is compared with.
+    compile_peer: str | None = None
 
 
 def random_inputs(dtype: type[np.floating[Any]], **shapes: tuple[int, ...]) -> Inputs:

@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("group", choices=names)
     parser.add_argument("filter", nargs="?", default="", help="a regular expression for the names")
     parser.add_argument("--quick", action="store_true", help="fewer cases, and one round")
+    parser.add_argument("--parallel", action="store_true", help="polybench on two threads too")
     parser.add_argument("--rounds", type=int, help="how often the sides alternate (default: 3)")
     parser.add_argument("--random", type=int, default=0, metavar="N", help="N random matmul shapes")
     parser.add_argument("--seed", type=int, default=0, help="which random shapes")
@@ -27,9 +28,10 @@ def main() -> None:
     rounds = max(1, arguments.rounds or (1 if arguments.quick else 3))
 
     group = importlib.import_module(f"groups.{arguments.group}")
+    options = Options(arguments.quick, arguments.parallel, arguments.random, arguments.seed)
     cases = [
         case
-        for case in group.cases(Options(arguments.quick, arguments.random, arguments.seed))
+        for case in group.cases(options)
         if re.search(arguments.filter, case.name) and case.threads <= len(os.sched_getaffinity(0))
     ]
     if not cases:

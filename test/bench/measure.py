@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+from collections import defaultdict
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +11,7 @@ from statistics import median
 
 import limits
 import numpy as np
-from case import Array, Case, Job, Side, Timing
+from case import Array, Case, Job, Result, Side, Timing
 from sides import torsh
 
 OURS = "torsh"
@@ -27,6 +29,8 @@ class Row:
 
     case: Case
     seconds: dict[str, float]
+    # Only for the sides that compile.
+    compile_seconds: dict[str, float]
     versions: dict[str, str]
     limit: limits.Limit
 
@@ -39,18 +43,31 @@ class Row:
 
 def run_alone(side: Side, job: Job) -> Timing:
     """Runs a peer in a new process, so that its idle threads never spin while another is timed."""
-    os.environ.update(KEEP_FREED_MEMORY, OPENBLAS_NUM_THREADS=str(job.threads))
+    threads = str(job.threads)
+    os.environ.update(KEEP_FREED_MEMORY, OPENBLAS_NUM_THREADS=threads, OMP_NUM_THREADS=threads)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(side, job).result()
 
 
-def check(case: Case, side: str, result: Array, expected: Array) -> None:
-    where = f"{side} on {case.name}"
+def by_name(result: Result) -> Mapping[str, Array]:
+    return result if isinstance(result, Mapping) else {"the result": result}
+
+
+def check(case: Case, side: str, result: Result, expected: Result) -> None:
+    for name, array in by_name(expected).items():
+        compare(by_name(result)[name], array, case.tolerance, f"{side} on {case.name}: {name}")
+
+
+def compare(result: Array, expected: Array, tolerance: float, where: str) -> None:
     if result.shape != expected.shape:
         raise WrongResultError(f"{where} has shape {result.shape}, not {expected.shape}")
     error = np.abs(result - expected).max() / np.abs(expected).max()
-    if not error <= case.tolerance:
+    if not error <= tolerance:
         raise WrongResultError(f"{where} is off by {error:.1e} of the largest element")
+
+
+def medians(times: Mapping[str, list[float]]) -> dict[str, float]:
+    return {name: median(samples) for name, samples in times.items()}
 
 
 def measure(case: Case, rounds: int) -> Row:
@@ -59,7 +76,8 @@ def measure(case: Case, rounds: int) -> Row:
     expected = case.reference(job.inputs)
     sides: dict[str, Side] = {OURS: partial(torsh.run, case.program)}
     sides |= {name: partial(run_alone, peer) for name, peer in case.peers.items()}
-    times: dict[str, list[float]] = {name: [] for name in sides}
+    times: dict[str, list[float]] = defaultdict(list)
+    compile_times: dict[str, list[float]] = defaultdict(list)
     versions, bounds = {}, []
     for _ in range(rounds):
         bounds.append(limits.measure(case))
@@ -67,6 +85,8 @@ def measure(case: Case, rounds: int) -> Row:
             timing = side(job)
             check(case, name, timing.result, expected)
             times[name].append(timing.seconds)
+            if timing.compile_seconds is not None:
+                compile_times[name].append(timing.compile_seconds)
             versions[name] = timing.version
-    medians = {name: median(samples) for name, samples in times.items()}
-    return Row(case, medians, versions, min(bounds, key=lambda limit: limit.seconds))
+    limit = min(bounds, key=lambda limit: limit.seconds)
+    return Row(case, medians(times), medians(compile_times), versions, limit)

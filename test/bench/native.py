@@ -1,10 +1,16 @@
-"""Compiles the C parts of the benchmarks for this machine."""
+"""Installs the native peers, and compiles the C parts of the benchmarks for this machine."""
 
 import os
 import subprocess
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "target" / "bench"
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "target" / "bench"
+
+
+def install(peer: str) -> None:
+    """Installs a peer that is no Python package, if it is missing."""
+    subprocess.run([ROOT / "tools" / "setup", peer], check=True)
 
 
 def build(source: Path, *flags: str) -> Path:

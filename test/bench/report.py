@@ -2,9 +2,9 @@
 
 import platform
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from measure import OURS, Row
 
@@ -33,14 +33,34 @@ def cells(row: Row, rows: Sequence[Row]) -> dict[str, str]:
     }
 
 
-def table(rows: Sequence[Row]) -> Iterator[str]:
-    texts = [cells(row, rows) for row in rows]
-    sides = dict.fromkeys(side for row in rows for side in row.seconds)
-    columns = ["case", "threads", *sides, "ratio", "GFLOP/s", "share of limit", "limit"]
+def grid(columns: Sequence[str], texts: Sequence[Mapping[str, str]]) -> Iterator[str]:
     yield f"| {' | '.join(columns)} |"
     yield "| --- |" + " ---: |" * (len(columns) - 1)
     for text in texts:
         yield f"| {' | '.join(text.get(column, '') for column in columns)} |"
+
+
+def table(rows: Sequence[Row]) -> Iterator[str]:
+    texts = [cells(row, rows) for row in rows]
+    sides = dict.fromkeys(side for row in rows for side in row.seconds)
+    columns = ["case", "threads", *sides, "ratio", "GFLOP/s", "share of limit", "limit"]
+    return grid(columns, texts)
+
+
+def compile_times(rows: Sequence[Row]) -> Iterator[str]:
+    """A second table, for the cases that compare compile times."""
+    texts, shares = [], []
+    for row in rows:
+        if peer := row.case.compile_peer:
+            times = row.compile_seconds
+            shares.append(times[OURS] / times[peer])
+            text = {side: duration(seconds) for side, seconds in times.items()}
+            texts.append({"compiling": row.case.name, **text, f"over {peer}": f"{shares[-1]:.2f}"})
+    if texts:
+        yield ""
+        yield from grid(list(texts[0]), texts)
+        yield ""
+        yield f"- Our compile time over the peer's: median {median(shares):.2f}."
 
 
 def summary(rows: Sequence[Row]) -> Iterator[str]:
@@ -69,4 +89,4 @@ def markdown(rows: Sequence[Row], rounds: int) -> str:
         f"- The ratio is the best peer's time over ours. Times are medians; rounds: {rounds}.",
         f"- {'; '.join([processor(), *versions.values()])}.",
     ]
-    return "\n".join([*table(rows), "", *summary(rows), *notes])
+    return "\n".join([*table(rows), "", *summary(rows), *notes, *compile_times(rows)])

@@ -9,6 +9,7 @@ from functools import partial
 
 import minilm
 import minilm_onnx
+import numpy as np
 from case import Case, Job, Options, Timing
 from sides import onnx_runtime
 
@@ -19,6 +20,7 @@ WEIGHTS = LAYERS * (4 * FEATURES * FEATURES + 2 * FEATURES * HIDDEN)
 
 def peer(model: str, job: Job) -> Timing:
     timing = onnx_runtime.run(model, minilm_onnx.feed(job.inputs), job)
+    assert isinstance(timing.result, np.ndarray)
     return replace(timing, result=minilm_onnx.pool(job.inputs, timing.result))
 
 

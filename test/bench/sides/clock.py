@@ -43,6 +43,18 @@ def time_calls(call: Callable[[], object]) -> float:
     return time_batches(repeat)
 
 
+def time_updates(call: Callable[[], object], restore: Callable[[], object], least: int) -> float:
+    """The median time of `least` or more long calls, each after a `restore` outside the clock."""
+    samples: list[float] = []
+    deadline = time.perf_counter() + MEASURE_SECONDS
+    while time.perf_counter() < deadline or len(samples) < least:
+        restore()
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    return median(samples)
+
+
 def aligned(array: Array) -> Array:
     """A copy that starts on a cache line, as our own arrays do."""
     memory = np.empty(array.nbytes + CACHE_LINE, np.uint8)

@@ -15,11 +15,12 @@ def run(program: str | Path, job: Job) -> Timing:
     binary = f"{os.environ['TORSH_BIN']}/torsh-run"
     file, text = (str(program), "") if isinstance(program, Path) else ("-", program)
     with tempfile.TemporaryDirectory() as folder:
-        command = [binary, file, "-bench", "-json", f"-threads={job.threads}", f"-output={folder}"]
+        out = Path(folder, "out")
+        command = [binary, file, "-bench", "-json", f"-threads={job.threads}", f"-output={out}"]
         for name, array in job.inputs.items():
             np.save(f"{folder}/{name}.npy", array)
             command.append(f"-input={name}={folder}/{name}.npy")
-        seconds = json.loads(subprocess.check_output(command, input=text, text=True))["median_s"]
-        result = np.load(f"{folder}/0.npy")
+        times = json.loads(subprocess.check_output(command, input=text, text=True))
+        outputs = {file.stem: np.load(file) for file in out.iterdir()}
     version = subprocess.check_output([binary, "-version"], text=True).splitlines()[0]
-    return Timing(seconds, result, version)
+    return Timing(times["median_s"], outputs.get("0", outputs), version, times["compile_s"])
