@@ -4,7 +4,7 @@
 //! and [`Facts::leave`]. Inequalities hold over the true integers, so one is recorded only where
 //! wrapping cannot make it false. `prove.rs` draws conclusions from them.
 
-use super::Interval;
+use super::{Cost, Interval};
 use crate::ir::*;
 use rustc_hash::FxHashMap;
 
@@ -78,19 +78,34 @@ impl Facts {
     pub fn of_definitions(func: &Func) -> Self {
         let mut facts = Self::new(func);
         facts.learn_block(&func.body, &func.values);
-        facts.leave(Scope(0));
         facts
     }
 
-    fn learn_block(&mut self, block: &Block, values: &Values) {
+    /// Adds what holds for each value of a block wherever it is visible.
+    pub fn learn_block(&mut self, block: &Block, values: &Values) {
+        let outer = Scope(self.trail.len());
         for stmt in &block.stmts {
-            for (position, inner) in stmt.op.blocks().iter().enumerate() {
-                let scope = self.enter(&stmt.op, position, values);
-                self.learn_block(inner, values);
-                self.leave(scope);
-            }
+            self.learn_inside(stmt, values);
             self.learn(stmt, values);
         }
+        self.leave(outer);
+    }
+
+    /// As [`learn_block`](Self::learn_block), for all that a statement defines inside.
+    pub fn learn_inside(&mut self, stmt: &Stmt, values: &Values) {
+        for (position, inner) in stmt.op.blocks().iter().enumerate() {
+            let scope = self.enter(&stmt.op, position, values);
+            self.learn_block(inner, values);
+            self.leave(scope);
+        }
+    }
+
+    /// How often to plan for an axis to run: as often as it can, or by a guess if only the run
+    /// can tell. It is at least 1.
+    pub fn trips(&self, axis: &Axis) -> i64 {
+        let most = self.interval(&axis.size()).greatest;
+        let is_known = most < i32::MAX.into() || axis.size().as_constant().is_some();
+        if is_known { most.max(1) as i64 } else { Cost::GUESSED_TRIPS }
     }
 
     /// Replaces each value that is a sum, product, minimum or the like by its definition.

@@ -18,7 +18,7 @@ pub const PASS: Pass = Pass::new(
 /// number in its attributes. The text stays readable, and the interpreter's work small.
 const MOST_ELEMENTS: usize = 64;
 
-fn run(func: &mut Func, cx: &mut Context) {
+pub(super) fn run(func: &mut Func, cx: &mut Context) {
     pin_local_size_checks(func);
     let is_planned = func.has_planned_memory();
     rewrite(func, &mut Fold { sources: FxHashMap::default(), is_planned, cx });

@@ -5,7 +5,6 @@
 //! `precompute` takes it.
 
 use super::tile::REUSE_TO_PACK;
-use super::tile_model::trips;
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Effects, may_fail};
 use crate::ir::*;
@@ -179,7 +178,7 @@ impl Pack<'_> {
             plan.reuse = plan.reuse.saturating_mul(if level.mode == Mode::Jam {
                 1
             } else {
-                trips(&level.axis)
+                r.facts.trips(&level.axis)
             });
             if ![start, end]
                 .iter()

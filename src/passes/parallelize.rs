@@ -1,6 +1,5 @@
 //! Chooses the loops whose iterations become tasks of the thread pool.
 
-use super::tile_model::trips;
 use super::{Context, Pass, Run};
 use crate::analysis::Cost;
 use crate::ir::*;
@@ -75,7 +74,8 @@ impl Parallelize<'_> {
         {
             // A size that only the run can tell may well be 1, as a batch often is.
             let axis = &band.levels[count].axis;
-            tasks = tasks.saturating_mul(axis.size().constant_limit().map_or(2, |_| trips(axis)));
+            tasks =
+                tasks.saturating_mul(axis.size().constant_limit().map_or(2, |size| size.max(1)));
             count += 1;
         }
         let is_static =

@@ -37,7 +37,8 @@ impl Rule for RegisterTile<'_> {
         if !is_innermost || !is_free || band.levels.len() >= Variance::MOST_VARS {
             return Some(stmt);
         }
-        let model = Model::new(&band, r.values, &self.constants, self.cx);
+        r.facts.learn_inside(&stmt, r.b.values);
+        let model = Model::new(&band, r.values, &r.facts, &self.constants, self.cx);
         let tile = model.best();
         let variance = model.variance().clone();
         self.report(&band, &tile, &variance, r);

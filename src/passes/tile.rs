@@ -4,9 +4,8 @@
 //! tile. Each row of tiles sweeps the same panels. So panels are taken in blocks that stay in the
 //! second-level cache while all rows pass, and a long reduction is cut so that a block holds several.
 
-use super::tile_model::trips;
 use super::{Context, Pass, Run};
-use crate::analysis::{ConstantPart, Effects, Variance};
+use crate::analysis::{ConstantPart, Effects, Facts, Variance};
 use crate::ir::*;
 use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
 use rustc_hash::FxHashSet;
@@ -58,8 +57,9 @@ struct Panels {
 impl Rule for Tile<'_> {
     fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
         let Some(mut band) = Band::of(&stmt) else { return Some(stmt) };
-        let Some(panels) = self.panels(&band, r.values) else { return Some(stmt) };
-        let count = panels.columns.map_or(1, |level| trips(&band.levels[level].axis));
+        r.facts.learn_inside(&stmt, r.b.values);
+        let Some(panels) = self.panels(&band, &r.facts, r.values) else { return Some(stmt) };
+        let count = panels.columns.map_or(1, |level| r.facts.trips(&band.levels[level].axis));
         let room = self.cx.target.l2_bytes as i64 / 2;
         let is_streamed = panels.reuse < REUSE_TO_PACK && panels.is_strided && count > 1;
         let bytes = panels.step_bytes.saturating_mul(panels.depth);
@@ -100,7 +100,8 @@ fn even_size(total: i64, limit: i64, group: i64) -> i64 {
 }
 
 impl Tile<'_> {
-    fn panels(&self, band: &Band, values: &Values) -> Option<Panels> {
+    fn panels(&self, band: &Band, facts: &Facts, values: &Values) -> Option<Panels> {
+        let trips = |axis: &Axis| facts.trips(axis);
         let outer = band.levels.iter().position(|level| level.mode != Mode::Parallel)?;
         let (inner, tile) = (band.levels.len() - 1, &band.levels[outer..]);
         let vars = band.vars();

@@ -4,7 +4,7 @@
 //! body are. The model knows accesses and ops, not kinds of kernel: a matrix product gets a
 //! rectangle of accumulators because each of its loads is shared along one side.
 
-use crate::analysis::{Cost, Stride, Variance, op_cycles};
+use crate::analysis::{Facts, Stride, Variance, op_cycles};
 use crate::ir::*;
 use crate::target::Target;
 use crate::transform::{Band, vector_obstacle};
@@ -149,6 +149,7 @@ struct Region {
 pub struct Model<'a> {
     band: &'a Band,
     values: &'a Values,
+    facts: &'a Facts,
     target: &'a Target,
     constants: &'a FxHashSet<Value>,
     strict: bool,
@@ -164,15 +165,17 @@ impl<'a> Model<'a> {
     pub fn new(
         band: &'a Band,
         values: &'a Values,
+        facts: &'a Facts,
         constants: &'a FxHashSet<Value>,
         cx: &'a super::Context,
     ) -> Self {
         let variance = Variance::of(&band.vars(), &band.body);
-        let extents = band.levels.iter().map(|level| trips(&level.axis)).collect();
+        let extents = band.levels.iter().map(|level| facts.trips(&level.axis)).collect();
         let (target, strict) = (&cx.target, cx.strict);
         let mut model = Self {
             band,
             values,
+            facts,
             target,
             constants,
             strict,
@@ -261,7 +264,7 @@ impl<'a> Model<'a> {
             Op::For(each) => self.summarize(
                 &each.body,
                 None,
-                Region { steps: trips(&each.axis) as f64, ..region },
+                Region { steps: self.facts.trips(&each.axis) as f64, ..region },
             ),
             Op::Reduce(combiner, nest) => {
                 let (last, outer) = nest.axes.split_last().expect("a reduction has an axis");
@@ -269,11 +272,12 @@ impl<'a> Model<'a> {
                     !(self.strict && self.values.elem(stmt.results[0]).is_float());
                 let lanes =
                     reduction_lanes(nest, self.values, self.target).filter(|_| is_free_reduction);
-                let entries =
-                    outer.iter().fold(entries, |entries, axis| entries * trips(axis) as f64);
+                let entries = outer
+                    .iter()
+                    .fold(entries, |entries, axis| entries * self.facts.trips(axis) as f64);
                 let region = Region {
                     entries,
-                    steps: trips(last) as f64,
+                    steps: self.facts.trips(last) as f64,
                     lanes,
                     is_free_reduction,
                     ..region
@@ -440,9 +444,4 @@ impl<'a> Model<'a> {
 /// How many copies a tile has of something that varies with these levels.
 fn copies(tile: &[Side], varies: u32) -> f64 {
     tile.iter().filter(|side| varies >> side.level & 1 == 1).map(Side::copies).product()
-}
-
-/// How often an axis is taken to run.
-pub fn trips(axis: &Axis) -> i64 {
-    axis.size().constant_limit().map_or(Cost::GUESSED_TRIPS, |size| size.max(1))
 }

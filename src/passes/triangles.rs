@@ -1,188 +1,202 @@
-//! Cuts triangular contractions into rectangles, which register tiles can cover, and thin fringes.
+//! Blocks loops around triangular reductions, so that most of their work becomes rectangular.
 //!
-//! One loop of a band, whose variable is in other bounds, is taken in blocks. For one block such a
-//! bound sweeps a short range; between those ranges lies a core that all of the block's rows share.
+//! A loop whose variable is in the bounds of inner ranges is taken in blocks, and each such range is
+//! [cut](Cut). The cores of the reductions get loops of their own when the nest is lifted again,
+//! and those are plain contractions. That holds for a triangular product, and equally for a solve
+//! or a factorisation, whose cores read only what earlier blocks have finished.
 
 use super::{Context, Pass, Run};
+use crate::analysis::Facts;
 use crate::ir::*;
-use crate::transform::{Band, Level, Rewriter, Rule, lower_stages, rewrite};
+use crate::target::Target;
+use crate::transform::*;
 
 pub const PASS: Pass = Pass::new(
     "block-triangles",
-    "Cut triangular contractions into rectangular cores and thin fringes",
+    "Block triangular products, solves and factorisations into rectangular contractions",
     Run::Func(run),
 );
 
-/// Longer blocks share their packed operands among more rows, and shorter ones have less fringe.
-/// This is a multiple of the usual heights of a register tile.
-const BLOCK: i64 = 72;
+/// A block is a multiple of this, as the usual heights of a register tile divide it.
+const TILE_ROWS: usize = 24;
 
-/// Bounds beyond this are left alone, so that no arithmetic on them wraps.
-const LARGEST_BOUND: i128 = 1 << 40;
+/// Each round blocks the outermost loops that it can, and may uncover more inside them.
+const MOST_ROUNDS: usize = 3;
+
+/// A loop with more statements than this is not worth its copies.
+const MOST_STATEMENTS: usize = 300;
 
 fn run(func: &mut Func, cx: &mut Context) {
+    if cx.strict || func.has_planned_memory() {
+        return;
+    }
     lower_stages(func);
-    rewrite(func, &mut Triangles { cx });
-}
-
-struct Triangles<'c> {
-    cx: &'c mut Context,
-}
-
-/// What depends on the rows: the range of another level, or that of the reduction in the body.
-#[derive(Clone, Copy)]
-enum Sloped {
-    Level(usize),
-    Reduction,
-}
-
-impl Rule for Triangles<'_> {
-    fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
-        let Some(mut band) = Band::of(&stmt) else { return Some(stmt) };
-        let Some((rows, sloped)) = self.find(r, &band) else { return Some(stmt) };
-        self.cx
-            .passed(stmt.span, format!("cut into rectangles of {BLOCK} rows, and their fringes"));
-        let longest =
-            r.facts.within(band.levels.iter().map(|level| &level.axis), r.b.values, |facts| {
-                facts.interval(&axis_of(&mut band.clone(), sloped).size()).greatest.max(0) as i64
-            });
-        let blocks = band.split(r, rows, BLOCK, ["block", "row"]);
-        let body = r.effects(|b| {
-            let row = band.levels[rows].axis.clone();
-            let [before, core, after] = cut(axis_of(&mut band, sloped), &row, longest);
-            let fringes: Vec<_> = [before, after].into_iter().flatten().collect();
-            let core = core.expect("there is always a core");
-            match sloped {
-                Sloped::Level(_) => fringes
-                    .into_iter()
-                    .chain([core])
-                    .for_each(|part| emit_part(b, &band, sloped, part)),
-                Sloped::Reduction => emit_in_two(b, band, core, fringes),
-            }
-        });
-        Band { levels: vec![blocks], body }.emit(r);
-        None
-    }
-}
-
-impl Triangles<'_> {
-    /// The level whose variable is in one other range, and that range.
-    fn find(&self, r: &mut Rewriter, band: &Band) -> Option<(usize, Sloped)> {
-        let is_simple = |stmt: &&Stmt| matches!(stmt.op, Op::Map(..) | Op::Load(_));
-        let first = band.body.stmts.iter().find(|stmt| !is_simple(stmt))?;
-        let Stmt { op: Op::Reduce(_, nest), results, .. } = first else { return None };
-        let vars = band.vars();
-        let ranges =
-            band.levels.iter().enumerate().map(|(at, level)| (Sloped::Level(at), &level.axis));
-        let mentions = |axis: &Axis, var: Value| axis.start.uses(var) || axis.end.uses(var);
-        let sloped: Vec<_> = (ranges.chain([(Sloped::Reduction, &nest.axes[0])]))
-            .filter(|(_, axis)| vars.iter().any(|&var| mentions(axis, var)))
-            .collect();
-        let [(sloped, axis)] = sloped[..] else { return None };
-        let [rows] = (0..vars.len()).filter(|&at| mentions(axis, vars[at])).collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let is_tame =
-            r.facts.within(band.levels.iter().map(|level| &level.axis), r.b.values, |facts| {
-                [&axis.start, &axis.end].iter().all(|bound| {
-                    bound
-                        .coefficient(vars[rows])
-                        .is_some_and(|slope| slope.as_constant().is_some_and(|it| it.abs() <= 2))
-                        && facts.interval(bound).magnitude() < LARGEST_BOUND
-                })
-            });
-        let can_gather = matches!(results[..], [total] if {
-            let elem = r.values.elem(total);
-            elem == elem.computed_in() && !(self.cx.strict && elem.is_float()) && r.values[total].ty.lanes().is_none()
-        });
-        let is_bounded = |level: &Level| level.axis.size().constant_limit().is_some();
-        (is_tame
-            && vars.len() > 1
-            && band.levels.iter().all(|level| level.mode == Mode::Parallel)
-            && band.levels[rows].axis.size().as_constant()? >= 2 * BLOCK
-            && (matches!(sloped, Sloped::Level(_))
-                || can_gather && band.levels.iter().all(is_bounded)))
-        .then_some((rows, sloped))
-    }
-}
-
-fn axis_of(band: &mut Band, sloped: Sloped) -> &mut Axis {
-    match (sloped, &mut band.body.stmts[..]) {
-        (Sloped::Level(at), _) => &mut band.levels[at].axis,
-        (Sloped::Reduction, stmts) => {
-            let nests = stmts.iter_mut().filter_map(|it| {
-                if let Op::Reduce(_, nest) = &mut it.op { Some(nest) } else { None }
-            });
-            &mut nests.into_iter().next().expect("the body has a reduction").axes[0]
+    for _ in 0..MOST_ROUNDS {
+        let mut blocker = Blocker { cx, has_changed: false };
+        rewrite(func, &mut blocker);
+        if !blocker.has_changed {
+            break;
         }
+        super::fold::run(func, cx);
+        normalize_loops(func, cx.strict);
     }
 }
 
-/// The parts of a range that depends on `row`: before the core, the core, and after it.
-fn cut(axis: &Axis, row: &Axis, longest: i64) -> [Option<Axis>; 3] {
-    let extreme = |bound: &Expr, greatest: bool| {
-        let rises = bound.coefficient(row.var).and_then(|slope| slope.as_constant()) > Some(0);
-        bound.replace(row.var, &if rises == greatest { &row.end - 1 } else { row.start.clone() })
-    };
-    let (start, end) = (extreme(&axis.start, true), extreme(&axis.end, false));
-    let part = |start: Expr, end: Expr| Axis { var: axis.var, start, end };
-    let has_before = axis.start.uses(row.var);
-    [
-        has_before.then(|| part(axis.start.clone(), start.at_most(&axis.end))),
-        // The limit changes nothing, but tells later passes how long the core can be.
-        Some(part(start.clone(), &start + (&end - &start).at_most(longest))),
-        axis.end.uses(row.var).then(|| part(end.at_least(&start), axis.end.clone())),
-    ]
+struct Blocker<'c> {
+    cx: &'c mut Context,
+    has_changed: bool,
 }
 
-/// Appends a copy of the band, with `part` for its sloped range.
-fn emit_part(b: &mut Builder, band: &Band, sloped: Sloped, part: Axis) {
-    let mut band = band.clone();
-    *axis_of(&mut band, sloped) = part;
-    let loops = b.effects(|b| band.emit(b));
-    b.splice_copy(&loops, &mut Subst::default());
+impl Rule for Blocker<'_> {
+    fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
+        // Parallel loops around the one to block go inside its blocks, to be rows of the cores.
+        let mut around: Vec<Axis> = Vec::new();
+        let mut next = &stmt;
+        while let Op::For(each) = &next.op {
+            let size = block_size(each.mode, &self.cx.target);
+            let is_free = !around
+                .iter()
+                .any(|outer| each.axis.start.uses(outer.var) || each.axis.end.uses(outer.var));
+            let axes = [&around[..], std::slice::from_ref(&each.axis)].concat();
+            if is_free
+                && is_plain(next)
+                && r.facts.within(&axes, r.b.values, |facts| pays(each, size, facts, r.b.values))
+            {
+                self.cx.passed(
+                    next.span,
+                    format!("taken in blocks of {size}, to make its reductions rectangular"),
+                );
+                self.has_changed = true;
+                block(r, &around, (**each).clone(), size);
+                return None;
+            }
+            match &each.body.stmts[..] {
+                [only] if each.mode == Mode::Parallel && each.step.is(1) => next = only,
+                _ => break,
+            }
+            around = axes;
+        }
+        Some(stmt)
+    }
 }
 
-/// Appends a band that reduces the fringes into a buffer, and one that adds the core and goes on.
-fn emit_in_two(b: &mut Builder, mut band: Band, core: Axis, fringes: Vec<Axis>) {
-    let position = band
-        .body
-        .stmts
-        .iter()
-        .position(|it| matches!(it.op, Op::Reduce(..)))
-        .expect("it was found");
-    let Stmt { op: Op::Reduce(combiner, nest), results, .. } = band.body.stmts[position].clone()
-    else {
-        unreachable!()
-    };
-    let (total, ty) = (results[0], b.values.ty(results[0]));
-    let limit = |level: &Level| {
-        Expr::from(level.axis.size().constant_limit().expect("the levels are bounded"))
-    };
-    let partial = b.alloc(ty.elem, band.levels.iter().map(limit).collect::<Shape>(), false);
-    let indices: Vec<_> =
-        band.levels.iter().map(|level| Expr::from(level.axis.var) - &level.axis.start).collect();
-    let reduce = |b: &mut Builder, part: Axis| {
-        let nest = Nest { axes: [&[part], &nest.axes[1..]].concat(), body: nest.body.clone() };
-        let reduction = b.block(|b| [b.emit(Op::Reduce(combiner, nest), ty.clone()).into()]);
-        b.splice_copy(&reduction, &mut Subst::default())[0]
-    };
-    let body = b.effects(|b| {
-        b.stmts.extend_from_slice(&band.body.stmts[..position]);
-        let sums: Vec<_> = fringes.into_iter().map(|part| reduce(b, part)).collect();
-        let sum = sums
-            .into_iter()
-            .reduce(|x, y| b.map(combiner.op(), &[x, y]))
-            .expect("a sloped range has a fringe");
-        b.store(partial, indices.clone(), sum);
+/// Longer blocks share their packed operands among more rows, and shorter ones have less fringe. In
+/// a recurrence the fringe is slow, so a square of doubles should fit well in the first-level cache.
+fn block_size(mode: Mode, target: &Target) -> i64 {
+    let side = (target.l1_bytes / 14).isqrt().max(2);
+    let side = if side < TILE_ROWS { side } else { side - side % TILE_ROWS } as i64;
+    if mode == Mode::Serial { side } else { side + side / 2 }
+}
+
+/// Whether it is a loop that can be cut into consecutive ranges.
+fn is_plain(stmt: &Stmt) -> bool {
+    matches!(&stmt.op, Op::For(each) if each.step.is(1)
+        && each.carried.is_empty()
+        && matches!(each.mode, Mode::Serial | Mode::Parallel)
+        && each.body.size() <= MOST_STATEMENTS
+        && !stmt.may_return())
+}
+
+/// The range of a statement that is worth cutting: a reduction's, or that of a loop around one.
+fn range_to_cut<'s>(stmt: &'s Stmt, values: &Values) -> Option<&'s Axis> {
+    match (&stmt.op, &stmt.results[..]) {
+        (Op::Reduce(_, nest), &[total]) => {
+            let ty = &values[total].ty;
+            (ty.lanes().is_none() && ty.elem == ty.elem.computed_in()).then_some(&nest.axes[0])
+        }
+        (Op::For(each), _)
+            if is_plain(stmt) && stmt.any(&mut |it| matches!(it.op, Op::Reduce(..))) =>
+        {
+            Some(&each.axis)
+        }
+        _ => None,
+    }
+}
+
+/// Whether a loop has a long range in it that moves with its variable: a reduction's, or in a
+/// parallel loop that of the next loop in the band.
+fn pays(each: &For, size: i64, facts: &mut Facts, values: &Values) -> bool {
+    let is_bounded = facts.cannot_wrap(&(each.axis.size() + size))
+        && facts.interval(&each.axis.size()).greatest > 1;
+    let mut found = false;
+    facts.learn_block(&each.body, values);
+    each.body.walk(&mut |stmt| {
+        let is_wanted = match stmt.op {
+            Op::Reduce(..) => true,
+            _ => each.mode == Mode::Parallel && stmt.op.is_parallel_loop(),
+        };
+        let longest =
+            range_to_cut(stmt, values).and_then(|axis| Cut::longest(axis, each.axis.var, facts));
+        found |= is_wanted && longest.is_some_and(|longest| longest >= 2 * size);
     });
-    let loops = b.effects(|b| Band { levels: band.levels.clone(), body }.emit(b));
-    b.splice_copy(&loops, &mut Subst::default());
-    let whole = b.effects(|b| {
-        let parts = [reduce(b, core), b.load(partial, indices)];
-        b.define(&[total], Op::Map(combiner.op(), parts.into()));
+    is_bounded && found
+}
+
+/// Appends a loop over blocks of `each`, around the parallel loops that were `around` it.
+fn block(r: &mut Rewriter, around: &[Axis], mut each: For, size: i64) {
+    let (blocks, rows) = r.split_axis(&each.axis, size, ["block", "row"]);
+    let first = &each.axis.start + Expr::from(blocks.var) * size;
+    each.axis = Axis { var: each.axis.var, end: &first + &rows.end, start: first.clone() };
+    let (mode, reverse) = (each.mode, each.reverse);
+    let body = std::mem::take(&mut each.body);
+    each.body = cut_ranges(&mut r.b, &r.facts, body, &each.axis, size);
+    r.substitute([], &mut each.body, each.axis.var, first + rows.var);
+    each.axis = rows;
+    let body =
+        r.effects(|b| b.loops(around, Mode::Parallel, |b| b.effect(Op::For(Box::new(each)))));
+    r.effect(Op::For(Box::new(For { reverse, ..For::new(blocks, mode, body) })));
+}
+
+/// Cuts each long range in a block that moves with the variable of `rows`.
+fn cut_ranges(b: &mut Builder, facts: &Facts, block: Block, rows: &Axis, size: i64) -> Block {
+    let stmts = b.effects(|b| {
+        for mut stmt in block.stmts {
+            b.span = stmt.span;
+            let range = range_to_cut(&stmt, b.values);
+            let cut = range.and_then(|axis| {
+                let longest = Cut::longest(axis, rows.var, facts).filter(|&it| it >= 2 * size)?;
+                Some(Cut::new(axis, rows, longest))
+            });
+            if !matches!(stmt.op, Op::Reduce(..)) {
+                for inner in stmt.op.blocks_mut() {
+                    *inner = cut_ranges(b, facts, std::mem::take(inner), rows, size);
+                }
+            }
+            match (cut, &stmt.op) {
+                (Some(cut), Op::For(each)) if each.reverse => {
+                    cut.parts().rev().for_each(|part| _ = over(b, &stmt, part))
+                }
+                (Some(cut), Op::For(_)) => cut.parts().for_each(|part| _ = over(b, &stmt, part)),
+                (Some(cut), Op::Reduce(combiner, _)) => {
+                    // Going through memory makes the core a statement of its own.
+                    let cell = b.alloc(b.values.elem(stmt.result()), [], false);
+                    let core = over(b, &stmt, &cut.core)[0];
+                    b.store(cell, vec![], core);
+                    let fringes: Vec<_> =
+                        cut.fringes().map(|part| over(b, &stmt, part)[0]).collect();
+                    let core = b.load(cell, vec![]);
+                    let total = fringes
+                        .into_iter()
+                        .fold(core, |sum, part| b.map(combiner.op(), &[sum, part]));
+                    b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into_iter().collect()));
+                }
+                _ => b.stmts.push(stmt),
+            }
+        }
     });
-    band.body.stmts.splice(position..=position, whole.stmts);
-    band.emit(b);
+    Block { stmts: stmts.stmts, exit: block.exit }
+}
+
+/// Appends a copy of a loop or a reduction that covers only `part`, and gives its results.
+fn over(b: &mut Builder, stmt: &Stmt, part: &Axis) -> Operands {
+    let mut copy = stmt.clone();
+    match &mut copy.op {
+        Op::For(each) => each.axis = part.clone(),
+        Op::Reduce(_, nest) => nest.axes[0] = part.clone(),
+        _ => unreachable!("only these have ranges"),
+    }
+    Subst::default().renew(&mut copy, None, b.values);
+    let results = copy.results.iter().map(|&result| result.into()).collect();
+    b.stmts.push(copy);
+    results
 }

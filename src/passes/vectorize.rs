@@ -1,9 +1,9 @@
 //! Turns `#vector` and `#jam` loops into straight-line code, and reductions into loops that carry
 //! accumulators. Inner loops go first, so a register tile is vectorised and then jammed.
 
-use super::tile_model::{interleave, lanes_for, reduction_lanes, trips};
+use super::tile_model::{interleave, lanes_for, reduction_lanes};
 use super::{Context, Pass, Run};
-use crate::analysis::Variance;
+use crate::analysis::{Facts, Variance};
 use crate::ir::*;
 use crate::transform::{
     Accumulation, Replica, Rewriter, Rule, accumulate, rewrite, vector_obstacle, widen,
@@ -70,7 +70,7 @@ impl Rule for Vectorize<'_> {
     fn leave(&mut self, r: &mut Rewriter, mut stmt: Stmt) {
         match &mut stmt.op {
             Op::Reduce(combiner, nest) => {
-                let how = self.accumulation(nest, r.values);
+                let how = self.accumulation(nest, &r.facts, r.values);
                 if let Accumulation::Fast { lanes: Some(lanes), .. } = how {
                     self.cx.passed(
                         stmt.span,
@@ -109,7 +109,7 @@ impl Vectorize<'_> {
         Some(lanes_for(each.axis.var, &each.body, &variance, values, &self.cx.target))
     }
 
-    fn accumulation(&self, nest: &Nest, values: &Values) -> Accumulation {
+    fn accumulation(&self, nest: &Nest, facts: &Facts, values: &Values) -> Accumulation {
         if self.cx.strict
             && nest.body.exit.operands.iter().any(|&term| values.elem(term).is_float())
         {
@@ -124,7 +124,8 @@ impl Vectorize<'_> {
         let copies = copies.product::<usize>()
             * nest.body.exit.operands.len()
             * nest.body.size().div_ceil(LIGHT_BODY).max(1);
-        let steps = nest.axes.last().map_or(1, trips) / i64::from(lanes.unwrap_or(1));
+        let steps =
+            nest.axes.last().map_or(1, |axis| facts.trips(axis)) / i64::from(lanes.unwrap_or(1));
         Accumulation::Fast {
             lanes,
             interleave: interleave(copies, steps),

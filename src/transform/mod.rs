@@ -2,6 +2,7 @@
 
 mod accumulate;
 mod band;
+mod cut;
 mod forward;
 mod hoist;
 mod inline;
@@ -18,6 +19,7 @@ mod widen;
 
 pub use accumulate::{Accumulation, accumulate};
 pub use band::{Band, Level};
+pub use cut::Cut;
 pub use forward::{Forwarder, check_indices};
 pub use hoist::hoist;
 pub use inline::{Inlinable, contents};

@@ -21,9 +21,19 @@ pub(super) fn store(b: &mut Builder, slice: &Slice, value: Operand) -> Result<()
     require_broadcast(b, value, &shape)?;
     // The right side is read before anything is stored.
     let value = if value == slice.base.into() { snapshot(b, value) } else { value };
-    for_each(b, &shape, Mode::Parallel, |b, indices| {
-        let element = load_broadcast(b, value, indices);
-        b.store(slice.base, position(slice, indices), element);
+    // The loops run over the buffer's own indices, so that a triangle of slices is not sheared.
+    let mut axes = b.axes("ijlmnopq", &shape);
+    let starts = slice.subscripts.iter().filter_map(|subscript| match subscript {
+        Subscript::Range(start, _) => Some(start),
+        Subscript::At(_) => None,
+    });
+    for (axis, start) in axes.iter_mut().zip(starts) {
+        (axis.start, axis.end) = (start.clone(), start + &axis.end);
+    }
+    let indices: Vec<_> = axes.iter().map(|axis| Expr::from(axis.var) - &axis.start).collect();
+    b.loops(&axes, Mode::Parallel, |b| {
+        let element = load_broadcast(b, value, &indices);
+        b.store(slice.base, position(slice, &indices), element);
     });
     Ok(())
 }

@@ -36,12 +36,17 @@ impl Lifter {
         let dependences = analyze(r, &cut);
         let has_serial_loop = |&(at, _): &Root| matches!(&cut.body.stmts[at].op, Op::For(it) if it.mode == Mode::Serial);
         // Around a recurrence, a parallel loop is best left whole: its rows stay in cache.
+        let has_contraction = |&(at, _): &Root| {
+            cut.body.stmts[at].op.is_parallel_loop()
+                && cut.body.stmts[at].any(&mut |it| matches!(it.op, Op::Reduce(..)))
+        };
         let is_better_whole = dependences.carried_by(cut.axis.var).next().is_none()
-            && roots.iter().any(has_serial_loop);
+            && roots.iter().any(has_serial_loop)
+            && !roots.iter().any(has_contraction);
         if is_better_whole || dependences.list.iter().any(|it| it.is_assumed) {
             return vec![each];
         }
-        let groups = self.group(&cut, &roots, &dependences, r.values);
+        let groups = self.group(&cut, &roots, &dependences, r);
         if groups.len() == 1 {
             return vec![each];
         }
@@ -75,7 +80,7 @@ impl Lifter {
         each: &For,
         roots: &[Root],
         dependences: &Dependences,
-        values: &Values,
+        r: &Rewriter,
     ) -> Vec<Vec<usize>> {
         let stmts = &each.body.stmts;
         let holders = |at: usize| (0..roots.len()).filter(move |&root| roots[root].1[at]);
@@ -93,13 +98,13 @@ impl Lifter {
         for (root, &(at, _)) in roots.iter().enumerate() {
             // Later claims may rest on a check.
             if stmts[at].any(&mut |it| matches!(it.op, Op::Check(_)))
-                || Effects::of(&stmts[at], values).writes.is_empty()
+                || Effects::of(&stmts[at], r.values).writes.is_empty()
             {
                 (root + 1..roots.len()).for_each(|then| order(root, then));
             }
         }
         for at in (0..stmts.len()).filter(|&at| matches!(stmts[at].op, Op::Alloc(_))) {
-            if !self.may_expand_alloc(each, at, values) {
+            if !self.may_expand_alloc(each, at, r) {
                 holders(at).for_each(|first| holders(at).for_each(|then| order(first, then)));
             }
         }

@@ -3,7 +3,7 @@
 use super::slice::has_loop;
 use super::{Lifter, analyze};
 use crate::analysis::dependence::{Dependence, Dependences, Kind};
-use crate::analysis::{Cost, Effects};
+use crate::analysis::{Cost, Effects, Facts};
 use crate::ir::*;
 use crate::transform::{Band, Rewriter};
 
@@ -15,8 +15,8 @@ const CYCLES_PER_COPIED_BYTE: f64 = 1.0;
 
 impl Lifter {
     /// Whether a temporary may have a copy for each iteration of `axis`.
-    pub(super) fn may_expand(&self, ty: &Type, axis: &Axis) -> bool {
-        let expanded = Type::buffer(ty.elem, [&[axis.size()], ty.shape()].concat());
+    pub(super) fn may_expand(&self, ty: &Type, axis: &Axis, facts: &Facts) -> bool {
+        let expanded = Type::buffer(ty.elem, [&[room_for(axis, facts)], ty.shape()].concat());
         // A bound that is not a size may be far beyond any memory.
         match expanded.static_shape() {
             Some(_) => expanded.static_bytes().is_some_and(|bytes| bytes <= MOST_BYTES),
@@ -32,9 +32,10 @@ impl Lifter {
     }
 
     /// Whether the `alloc` at a position in a loop's body can become one for all iterations.
-    pub(super) fn may_expand_alloc(&self, each: &For, position: usize, values: &Values) -> bool {
+    pub(super) fn may_expand_alloc(&self, each: &For, position: usize, r: &Rewriter) -> bool {
         let buffer = each.body.stmts[position].result();
-        self.may_expand(&values[buffer].ty, &each.axis) && is_only_accessed(&each.body, buffer)
+        self.may_expand(&r.values[buffer].ty, &each.axis, &r.facts)
+            && is_only_accessed(&each.body, buffer)
     }
 
     /// Gives each iteration its own copy of the outer buffers that it overwrites before reading.
@@ -55,7 +56,7 @@ impl Lifter {
                 && !each.reverse
                 && is_filled_first(buffer)
                 && is_only_accessed(&each.body, buffer)
-                && self.may_expand(&r.values[buffer].ty, &each.axis)
+                && self.may_expand(&r.values[buffer].ty, &each.axis, &r.facts)
         });
         if buffers.is_empty() {
             return (each, epilogue);
@@ -89,6 +90,13 @@ impl Lifter {
     }
 }
 
+/// The size of an axis with room for each iteration. Where the count moves with an outer loop, a
+/// constant bound on it lets that loop expand the buffer too.
+pub fn room_for(axis: &Axis, facts: &Facts) -> Expr {
+    let most = facts.interval(&axis.size()).greatest;
+    if most <= MOST_BYTES as i128 { (most.max(0) as i64).into() } else { axis.size() }
+}
+
 /// Whether a statement stores every element of a buffer, and reads none.
 fn fills(stmt: &Stmt, buffer: Value, values: &Values) -> bool {
     let band = Band::of(stmt).unwrap_or_else(|| Band {
@@ -113,7 +121,7 @@ fn is_only_accessed(block: &Block, buffer: Value) -> bool {
 }
 
 /// Appends one buffer for all iterations in place of the `alloc` at a position in the body.
-pub fn expand_alloc(b: &mut Builder, each: &mut For, position: usize) {
+pub fn expand_alloc(b: &mut Rewriter, each: &mut For, position: usize) {
     let Stmt { op: Op::Alloc(alloc), results, span } = &each.body.stmts[position] else {
         unreachable!("it is an alloc")
     };
@@ -123,9 +131,10 @@ pub fn expand_alloc(b: &mut Builder, each: &mut For, position: usize) {
 }
 
 /// Appends a buffer with a copy of `buffer` for each iteration, and makes the body use that.
-fn expand(b: &mut Builder, each: &mut For, buffer: Value, zeroed: bool) -> Value {
+fn expand(b: &mut Rewriter, each: &mut For, buffer: Value, zeroed: bool) -> Value {
     let ty = b.values.ty(buffer);
-    let copies = b.alloc(ty.elem, [&[each.axis.size()], ty.shape()].concat(), zeroed);
+    let shape = [&[room_for(&each.axis, &b.facts)], ty.shape()].concat();
+    let copies = b.alloc(ty.elem, shape, zeroed);
     b.values[copies].name = b.values[buffer].name.clone();
     let iteration = Expr::from(each.axis.var) - &each.axis.start;
     each.body.walk_mut(&mut |stmt| {

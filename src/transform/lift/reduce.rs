@@ -2,6 +2,7 @@
 
 use super::branches::final_store;
 use super::chain::Step;
+use super::expand::room_for;
 use super::slice::{is_dear, is_root, needed, select, sink_into_band};
 use super::{Lifter, Outcome, Refusal, analyze, count_by_one};
 use crate::analysis::{Dependences, Effects};
@@ -82,7 +83,7 @@ impl Lifter {
                 };
                 !step.term.stmts.iter().any(is_moved)
                     && each.step.is(1)
-                    && self.may_expand(&Type::scalar(r.values.elem(next)), &each.axis)
+                    && self.may_expand(&Type::scalar(r.values.elem(next)), &each.axis, &r.facts)
             };
             if is_stored && !can_store() { Err(carried.param) } else { Ok((step, is_stored)) }
         };
@@ -250,13 +251,14 @@ fn needed_by_roots(stmts: &[Stmt], values: &Values) -> Vec<bool> {
 /// Makes a step load its terms from a new buffer, and gives the end of a body that stores them.
 /// What a term shares with the `whole` body stays where it was written, and is marked as kept.
 fn store_terms(
-    b: &mut Builder,
+    b: &mut Rewriter,
     axis: &Axis,
     step: &mut Step,
     whole: &Block,
     is_kept: &mut [bool],
 ) -> Block {
-    let terms = b.alloc(b.values.elem(step.term.exit.operands[0]), [axis.size()], false);
+    let (elem, room) = (b.values.elem(step.term.exit.operands[0]), room_for(axis, &b.facts));
+    let terms = b.alloc(elem, [room], false);
     let index = vec![Expr::from(axis.var) - &axis.start];
     let mut own = std::mem::replace(&mut step.term, b.block(|b| [b.load(terms, index.clone())]));
     own.stmts.retain(|stmt| {
