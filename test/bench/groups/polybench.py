@@ -20,6 +20,15 @@ COMPILERS: dict[int, dict[str, c_loops.Compiler]] = {
     1: {"gcc": c_loops.GCC, "clang": c_loops.CLANG, "Polly": c_loops.POLLY},
     2: {"Polly": c_loops.POLLY_PARALLEL},
 }
+# With -ffast-math, Polly 22 gets `w` of gemver wrong, unless it runs early. It is as fast there.
+EARLY_FOR = {"gemver"}
+
+
+def compilers(kernel: Kernel, threads: int) -> dict[str, c_loops.Compiler]:
+    chosen = COMPILERS[threads]
+    if kernel.name in EARLY_FOR:
+        return chosen | {"Polly": (*chosen["Polly"], "-mllvm", "-polly-position=early")}
+    return chosen
 
 
 def footprint(kernel: Kernel) -> int:
@@ -38,7 +47,7 @@ def case(kernel: Kernel, threads: int, options: Options) -> Case:
         reference=partial(c_loops.reference, kernel.path, kernel.sizes),
         peers={
             name: partial(c_loops.run, compiler, kernel.path, kernel.sizes, options.quick)
-            for name, compiler in COMPILERS[threads].items()
+            for name, compiler in compilers(kernel, threads).items()
         },
         arithmetic="fma_f64" if is_float else "min_plus_f32",
         flops=kernel.flops(SimpleNamespace(**kernel.sizes)),
