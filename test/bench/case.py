@@ -1,7 +1,8 @@
 """What a group of benchmarks is made of.
 
-A group is a module in groups/ with a function `cases(options)`. A peer is a module in sides/ with a
-function that, given its own arguments by `functools.partial`, is a `Side`.
+A group is a module in groups/ with a function `cases(options)`; one that times no programs has
+`markdown(options, pattern, rounds)` in its place. A peer is a module in sides/ with a function
+that, given its own arguments by `functools.partial`, is a `Side`.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,6 +12,8 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 Array = NDArray[Any]
 Inputs = Mapping[str, Array]
@@ -67,6 +70,8 @@ class Case:
     # The bytes that any implementation must read or write.
     footprint: int
     threads: int = 1
+    # For `torsh-run`.
+    flags: tuple[str, ...] = ()
     # The largest error that a result may have, as a share of the reference's largest element.
     tolerance: float = 1e-4
     # The peer whose compile time ours is compared with.

@@ -29,6 +29,9 @@ def main() -> None:
 
     group = importlib.import_module(f"groups.{arguments.group}")
     options = Options(arguments.quick, arguments.parallel, arguments.random, arguments.seed)
+    if hasattr(group, "markdown"):
+        print(group.markdown(options, arguments.filter, rounds))
+        return
     cases = [
         case
         for case in group.cases(options)

@@ -74,7 +74,7 @@ def measure(case: Case, rounds: int) -> Row:
     """Each round runs the probe and then every side, so that drift affects them all alike."""
     job = Job(case.inputs(), case.threads)
     expected = case.reference(job.inputs)
-    sides: dict[str, Side] = {OURS: partial(torsh.run, case.program)}
+    sides: dict[str, Side] = {OURS: partial(torsh.run, case.program, case.flags)}
     sides |= {name: partial(run_alone, peer) for name, peer in case.peers.items()}
     times: dict[str, list[float]] = defaultdict(list)
     compile_times: dict[str, list[float]] = defaultdict(list)

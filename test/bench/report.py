@@ -84,9 +84,9 @@ def processor() -> str:
 
 def markdown(rows: Sequence[Row], rounds: int) -> str:
     """The table, its summary, and what it was measured on."""
-    versions = {side: version for row in rows for side, version in row.versions.items()}
+    versions = dict.fromkeys(version for row in rows for version in row.versions.values())
     notes = [
         f"- The ratio is the best peer's time over ours. Times are medians; rounds: {rounds}.",
-        f"- {'; '.join([processor(), *versions.values()])}.",
+        f"- {'; '.join([processor(), *versions])}.",
     ]
     return "\n".join([*table(rows), "", *summary(rows), *notes, *compile_times(rows)])

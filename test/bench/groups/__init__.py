@@ -1,1 +1,1 @@
-"""The groups of cases, one a module. Each has a function `cases(options)`."""
+"""The groups of cases, one a module. case.py says what each must have."""
