@@ -103,9 +103,16 @@ impl Facts {
     /// How often to plan for an axis to run: as often as it can, or by a guess if only the run
     /// can tell. It is at least 1.
     pub fn trips(&self, axis: &Axis) -> i64 {
-        let most = self.interval(&axis.size()).greatest;
-        let is_known = most < i32::MAX.into() || axis.size().as_constant().is_some();
-        if is_known { most.max(1) as i64 } else { Cost::GUESSED_TRIPS }
+        let most = || self.interval(&axis.size()).greatest.max(1) as i64;
+        if self.is_bounded(axis) { most() } else { Cost::GUESSED_TRIPS }
+    }
+
+    /// Whether [`trips`](Self::trips) is a bound, and not a guess.
+    pub fn is_bounded(&self, axis: &Axis) -> bool {
+        let limit = if axis.size().as_constant().is_some() { i64::MAX } else { i32::MAX.into() };
+        self.interval(&axis.size()).greatest <= limit.into()
+            && self.cannot_wrap(&axis.start)
+            && self.cannot_wrap(&axis.end)
     }
 
     /// Replaces each value that is a sum, product, minimum or the like by its definition.

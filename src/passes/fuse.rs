@@ -5,7 +5,7 @@
 use super::{Context, Pass, Run};
 use crate::analysis::{Dependences, Effects, Facts, op_cycles};
 use crate::ir::*;
-use crate::transform::{Band, element_at};
+use crate::transform::{Band, Destination, element_at};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
@@ -23,6 +23,10 @@ const CHEAP_CYCLES: f64 = 3.0;
 const MOST_COPIES: usize = 3;
 
 fn run(func: &mut Func, cx: &mut Context) {
+    // Fusing moves reads later, perhaps past the end of their buffer's place in the plan.
+    if func.has_planned_memory() {
+        return;
+    }
     let mut facts = Facts::of_definitions(func);
     fuse_block(&mut func.body, &mut func.values, &mut facts, cx);
 }
@@ -46,6 +50,20 @@ fn fuse_block(block: &mut Block, values: &mut Values, facts: &mut Facts, cx: &mu
         let (stmt, later) = block.stmts[position..].split_first_mut().expect("it is in range");
         let effects = Effects::of(stmt, values);
         let mut places = vec![position];
+        if matches!(stmt.op, Op::Stage(_))
+            && let &[tensor] = &stmt.results[..]
+            && let Some(consumers) = users.get(&tensor).filter(|consumers| consumers.len() > 1)
+        {
+            let [first, last] = [consumers.first(), consumers.last()]
+                .map(|at| at.map_or(0, |at| at - position - 1));
+            if let Some((copy, readers)) =
+                later.get_mut(first..=last).and_then(<[_]>::split_first_mut)
+                && Destination::of(copy, tensor, values)
+                    .is_some_and(|it| it.redirect(readers, values))
+            {
+                users.insert(tensor, [position + 1 + first].into());
+            }
+        }
         if let Some(producer) = Producer::of(stmt, &effects, values)
             && let Some(consumers) = users.get(&stmt.result())
         {

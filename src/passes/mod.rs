@@ -25,6 +25,7 @@ mod pipeline;
 mod plan_memory;
 mod precompute;
 mod register_tile;
+mod share;
 mod specialize;
 mod tile;
 mod tile_model;
@@ -111,6 +112,7 @@ pub fn all() -> &'static [Pass] {
         precompute::PASS,
         lower::BUFFERIZE,
         triangles::PASS,
+        share::PASS,
         register_tile::PASS,
         tile::PASS,
         pack::PASS,

@@ -7,14 +7,14 @@ use crate::transform::defer_mismatches;
 
 /// The `-O` pipelines: each row runs at its level and above.
 const LEVELS: &[(u8, &str)] = &[
-    (1, "inline,fold,cse,dce"),
+    (1, "inline,fold,algebra,cse,dce"),
     (3, "lift"),
     (1, "expand,fold,bounds,cse,dce"),
     (1, "contract,fuse,fold,cse,dce,contract"),
     (3, "factor"),
     (1, "precompute"),
     (1, "bufferize,fold,dce"),
-    (3, "block-triangles"),
+    (3, "block-triangles,share-streams"),
     (2, "register-tile"),
     (3, "tile,pack,precompute"),
     (2, "parallelize,math,vectorize"),

@@ -74,20 +74,25 @@ impl Rule for Tile<'_> {
             }
             false => panels.depth,
         };
-        let is_cut = wanted < panels.depth && self.can_cut(&band, &panels, r.values);
+        let is_cut = wanted < panels.depth && self.can_cut(&band, &panels, &r.facts, r.values);
         let depth = match is_cut {
             true => even_size(panels.depth, wanted.max(panels.depth / MOST_PIECES), 1),
             false => panels.depth,
         };
+        let mut shape: Vec<_> =
+            band.levels.iter().map(|level| r.facts.trips(&level.axis)).collect();
         let mut blocks = Vec::new();
         let width =
             even_size(count, (room / (panels.step_bytes * depth)).max(1), self.cx.threads as i64);
         if let Some(level) = panels.columns.filter(|_| width < count) {
+            shape[level] = width;
             blocks.push(band.split(r, level, width, ["block", "in"]));
         }
         self.cx.passed(stmt.span, format!("blocks of {width} panels, each {depth} deep"));
         let outer: Vec<Level> = band.levels.drain(..panels.rows).chain(blocks).collect();
-        let body = r.effects(|b| if is_cut { cut_reduction(b, band, depth) } else { band.emit(b) });
+        let shape = shape[panels.rows..].iter().map(|&size| Expr::from(size)).collect();
+        let body =
+            r.effects(|b| if is_cut { cut_reduction(b, band, shape, depth) } else { band.emit(b) });
         Band { levels: outer, body }.emit(r);
         None
     }
@@ -157,72 +162,63 @@ impl Tile<'_> {
         })
     }
 
-    /// Whether the pieces of the reduction can be gathered in the element that the body stores.
-    fn can_cut(&self, band: &Band, panels: &Panels, values: &Values) -> bool {
-        let reduce = &band.body.stmts[panels.reduction];
-        let ([others @ .., Stmt { op: Op::Store(output, _), .. }], Op::Reduce(_, nest), &[result]) =
-            (&band.body.stmts[..], &reduce.op, &reduce.results[..])
-        else {
+    /// Whether the reduction can be taken in pieces, whose results wait in a buffer.
+    fn can_cut(&self, band: &Band, panels: &Panels, facts: &Facts, values: &Values) -> bool {
+        let (before, reduce) =
+            (&band.body.stmts[..panels.reduction], &band.body.stmts[panels.reduction]);
+        let (Op::Reduce(_, nest), &[result]) = (&reduce.op, &reduce.results[..]) else {
             return false;
         };
-        let elem = values.elem(result);
-        let is_pure = |stmt: &Stmt| {
-            let effects = Effects::of(stmt, values);
-            effects.writes.is_empty() && !effects.reads.contains(&output.base) && !effects.may_fail
+        let ty = &values[result].ty;
+        let is_local = |value: Value| {
+            band.vars().contains(&value) || before.iter().any(|it| it.results.contains(&value))
         };
-        let is_local = |value: Value| others.iter().any(|stmt| stmt.results.contains(&value));
-        let has_earlier_loop =
-            others[..panels.reduction].iter().any(|stmt| !stmt.op.blocks().is_empty());
-        let can_hold =
-            values.elem(output.base) == elem && elem == elem.computed_in() && output.in_bounds;
-        can_hold
-            && !(self.cx.strict && elem.is_float())
-            && nest.axes[0].size().as_constant().is_some()
-            && !has_earlier_loop
-            && others.iter().all(is_pure)
-            && !output
-                .indices
-                .iter()
-                .any(|index| index.any_value(is_local) || values.lanes_of(index).is_some())
+        *ty == Type::scalar(ty.elem.computed_in())
+            && !(self.cx.strict && ty.elem.is_float())
+            && facts.is_bounded(&nest.axes[0])
+            && !nest.axes[0].size().any_value(is_local)
+            && band.levels[panels.rows..].iter().all(|level| facts.is_bounded(&level.axis))
+            && before.iter().all(|stmt| matches!(stmt.op, Op::Map(..) | Op::Load(_)))
+            && Effects::of(reduce, values).writes.is_empty()
     }
 }
 
-/// Appends a loop over pieces of the reduction, around the band. Each adds to the output, and
-/// the last goes on to the rest of the body.
-fn cut_reduction(b: &mut Builder, mut band: Band, depth: i64) {
-    let stored = band.body.stmts.last().and_then(|stmt| stmt.op.access());
-    let output = stored.expect("the body ends in a store").clone();
+/// Appends a loop over pieces of the reduction, around the band. Each piece adds to a buffer with
+/// an element for each point of the band, and the last goes on to the rest of the body.
+fn cut_reduction(b: &mut Builder, mut band: Band, shape: Shape, depth: i64) {
     let is_reduction = |stmt: &Stmt| matches!(stmt.op, Op::Reduce(..));
     let position = band.body.stmts.iter().position(is_reduction).expect("the reduction is there");
-    let mut rest = band.body.stmts.split_off(position + 1);
+    let rest = band.body.stmts.split_off(position + 1);
     let mut reduce = band.body.stmts.pop().expect("the reduction is there");
+    let total = reduce.result();
+    let piece = b.value(b.values.ty(total), None);
+    reduce.results[0] = piece;
     let Op::Reduce(combiner, nest) = &mut reduce.op else { unreachable!("it is a reduction") };
     let combine = combiner.op();
-    let (pieces, within) = b.split_axis(&nest.axes[0], depth, ["block", "in"]);
+    let (mut pieces, within) = b.split_axis(&nest.axes[0], depth, ["block", "in"]);
+    // An empty reduction still has a result.
+    pieces.end = pieces.end.at_least(1);
     let index = &nest.axes[0].start + Expr::from(pieces.var) * depth + within.var;
     let var = std::mem::replace(&mut nest.axes[0], within).var;
     b.substitute(&mut nest.axes, &mut nest.body, var, index);
 
-    let total = reduce.result();
-    let piece = b.value(b.values.ty(total), None);
-    reduce.results[0] = piece;
+    let partial = b.alloc(b.values.elem(total), shape, false);
+    b.values[partial].name = Some("partial".into());
+    let indices: Vec<_> =
+        band.levels.iter().map(|level| Expr::from(level.axis.var) - &level.axis.start).collect();
     let before = std::mem::take(&mut band.body);
     band.body = b.effects(|b| {
         b.splice(before);
         b.stmts.push(reduce);
         let is_later = b.compare(ScalarOp::Gt, &pieces.var.into(), &0.into());
         let later = b.block(|b| {
-            let so_far = b.load_access(output.clone());
+            let so_far = b.load(partial, indices.clone());
             [b.map(combine, &[so_far, piece.into()])]
         });
         let first = b.block(|_| [piece.into()]);
         b.define(&[total], Op::If(is_later, Box::new([later, first])));
-        if matches!(rest[..], [Stmt { op: Op::Store(_, stored), .. }] if stored == total.into()) {
-            b.stmts.append(&mut rest);
-            return;
-        }
         let is_last = b.compare(ScalarOp::Eq, &pieces.var.into(), &(&pieces.end - 1));
-        let unfinished = b.effects(|b| b.effect(Op::Store(output, total.into())));
+        let unfinished = b.effects(|b| b.store(partial, indices, total.into()));
         b.branch(is_last, Block { stmts: rest, ..Block::default() }, unfinished);
     });
     b.loops(&[pieces], Mode::Serial, |b| band.emit(b));

@@ -7,6 +7,9 @@ use crate::ir::{Axis, Expr, Value};
 /// Bounds beyond this are left alone, so that no arithmetic on them wraps.
 const LARGEST_BOUND: i128 = 1 << 40;
 
+/// The constant in a core's moving bound is a multiple of this.
+const GRAIN: i64 = 4;
+
 /// The parts of a range, in order. They cover it exactly.
 pub struct Cut {
     /// What comes before the core, if the range's start moves.
@@ -38,7 +41,14 @@ impl Cut {
                 &if rises == greatest { &rows.end - 1 } else { rows.start.clone() },
             )
         };
-        let (start, end) = (extreme(&axis.start, true), extreme(&axis.end, false));
+        // A core may be smaller than it could be. Giving up a few iterations, where a bound is
+        // just off the block's own, keeps it a whole number of vectors.
+        let excess = |bound: &Expr, sign: i64| match bound.uses(rows.var) {
+            true => (extreme(bound, sign < 0).constant_term() * sign).rem_euclid(GRAIN),
+            false => 0,
+        };
+        let start = extreme(&axis.start, true) + excess(&axis.start, -1);
+        let end = extreme(&axis.end, false) - excess(&axis.end, 1);
         let part = |start: Expr, end: Expr| Axis { var: axis.var, start, end };
         Self {
             before: axis

@@ -3,6 +3,7 @@
 mod accumulate;
 mod band;
 mod cut;
+mod destination;
 mod forward;
 mod hoist;
 mod inline;
@@ -20,6 +21,7 @@ mod widen;
 pub use accumulate::{Accumulation, accumulate};
 pub use band::{Band, Level};
 pub use cut::Cut;
+pub use destination::Destination;
 pub use forward::{Forwarder, check_indices};
 pub use hoist::hoist;
 pub use inline::{Inlinable, contents};

@@ -6,6 +6,7 @@
 
 mod branches;
 mod chain;
+mod crossing;
 mod distribute;
 mod expand;
 mod reduce;
@@ -159,6 +160,13 @@ impl Lifter {
         }
         if let Some(reading_copy) = expand::read_old_contents(r, &each, &dependences) {
             return self.lift_piece(r, reading_copy);
+        }
+        if let Some(parts) = crossing::split_at_crossing(r, &each, &dependences) {
+            let outcomes = parts.map(|part| self.lift_piece(r, part));
+            return outcomes
+                .into_iter()
+                .find(|it| *it != Outcome::Parallel)
+                .unwrap_or(Outcome::Parallel);
         }
         let [source, sink] = [first.source, first.sink].map(|site| &dependences.sites[site]);
         r.effect(Op::For(Box::new(each)));
