@@ -16,6 +16,7 @@ mod invariance;
 mod needed;
 mod prove;
 mod region;
+mod size_params;
 mod variance;
 mod visit;
 
@@ -33,5 +34,6 @@ pub use interval::Interval;
 pub use invariance::{Element, Hoisting, Place, location};
 pub use needed::Needed;
 pub use region::{Region, Touch};
+pub use size_params::size_parameters;
 pub use variance::{Stride, Variance};
 pub use visit::StmtId;

@@ -3,10 +3,16 @@
 use crate::ir::{Builder, Fault, Func, Op, Part, Scalar, Stmt, Subst, Value, Values, ops};
 use rustc_hash::FxHashSet;
 
-/// Replaces sizes of `func` by constants, in its signature too.
+/// Replaces sizes of `func` by constants, in its signature too. An `i64` parameter among them is
+/// still passed, and ignored.
 pub fn specialize(func: &mut Func, sizes: &[(Value, i64)]) {
     let fixed: Vec<_> = sizes.iter().map(|&(size, value)| (size, value.into())).collect();
+    let mut params = func.params.clone();
+    for param in params.iter_mut().filter(|param| sizes.iter().any(|size| size.0 == **param)) {
+        Subst::default().renew_value(param, None, &mut func.values);
+    }
     fix_parameters(func, &fixed);
+    func.params = params;
 }
 
 /// Replaces sizes and scalar parameters of `func` by constants, and takes them from its signature.

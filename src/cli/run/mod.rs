@@ -6,10 +6,11 @@ mod profile;
 
 use super::flags::{self, Optimization};
 use super::{Outcome, Streams, files, load};
+use crate::analysis::size_parameters;
 use crate::codegen::{self, Output};
 use crate::data::{self, Array, npy};
 use crate::diag::{Diagnostic, Result, Source};
-use crate::ir::{Func, Module};
+use crate::ir::{Func, Module, Value};
 use crate::passes::Pipeline;
 use crate::target::Target;
 use crate::{interp, jit, transform};
@@ -107,7 +108,13 @@ fn execute(flags: &Flags, source: &Source, opened: Instant, streams: &mut Stream
     let load_time = opened.elapsed();
 
     let args = flags.inputs.arguments(func)?;
-    let sizes = data::bind_arguments(func, &args)?;
+    let mut sizes: Vec<_> =
+        func.sizes.iter().copied().zip(data::bind_arguments(func, &args)?).collect();
+    sizes.extend(
+        size_parameters(func)
+            .into_iter()
+            .map(|at| (func.params[at], args[at].get(0).to_int() as i64)),
+    );
     if flags.print_llvm || flags.print_asm {
         let (lowered, target) = lower(flags, source, &module, func, &sizes)?;
         let output = if flags.print_llvm { Output::LlvmIr } else { Output::Assembly };
@@ -162,7 +169,7 @@ fn compile(
     source: &Source,
     module: &Module,
     entry: &Func,
-    sizes: &[i64],
+    sizes: &[(Value, i64)],
 ) -> Result<(Module, jit::Program)> {
     let (module, target) = lower(flags, source, module, entry, sizes)?;
     let threads = flags.threads.map(usize::from);
@@ -177,14 +184,13 @@ fn lower(
     source: &Source,
     module: &Module,
     entry: &Func,
-    sizes: &[i64],
+    sizes: &[(Value, i64)],
 ) -> Result<(Module, Target)> {
     let target = codegen::target_for(flags.optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
     let mut module = module.clone();
     module.retain_reachable(&entry.name);
-    let sizes: Vec<_> = entry.sizes.iter().copied().zip(sizes.iter().copied()).collect();
     for func in module.funcs.iter_mut().filter(|func| func.name == entry.name) {
-        transform::specialize(func, &sizes);
+        transform::specialize(func, sizes);
     }
 
     let mut context = flags.optimization.context(&target, source);

@@ -16,8 +16,14 @@ from polybench import KERNELS, Kernel
 from sides import c_loops
 
 # By the number of threads.
+EARLY = ("-mllvm", "-polly-position=early")
 COMPILERS: dict[int, dict[str, c_loops.Compiler]] = {
-    1: {"gcc": c_loops.GCC, "clang": c_loops.CLANG, "Polly": c_loops.POLLY},
+    1: {
+        "gcc": c_loops.GCC,
+        "clang": c_loops.CLANG,
+        "Polly": c_loops.POLLY,
+        "early Polly": (*c_loops.POLLY, *EARLY),
+    },
     2: {"Polly": c_loops.POLLY_PARALLEL},
 }
 # With -ffast-math, Polly 22 gets `w` of gemver wrong, unless it runs early. It is as fast there.
@@ -27,7 +33,7 @@ EARLY_FOR = {"gemver"}
 def compilers(kernel: Kernel, threads: int) -> dict[str, c_loops.Compiler]:
     chosen = COMPILERS[threads]
     if kernel.name in EARLY_FOR:
-        return chosen | {"Polly": (*chosen["Polly"], "-mllvm", "-polly-position=early")}
+        return chosen | {"Polly": (*chosen["Polly"], *EARLY)}
     return chosen
 
 
