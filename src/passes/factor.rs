@@ -1,5 +1,5 @@
-//! Takes an op out of a contraction where it applies to one operand alone, as `alpha * a[i, k]` does
-//! in `alpha * a[i, k] * b[k, j]`. It becomes a stage over that operand, which rounds the same.
+//! Takes an op out of a contraction where it applies to one side alone, as `alpha * a[i, k]` does
+//! in `alpha * a[i, k] * b[k, j]`. It becomes a stage over that side, which rounds the same.
 
 use super::{Context, Pass, Run};
 use crate::analysis::{Cost, Effects, may_fail};
@@ -48,45 +48,74 @@ impl Rule for Factor<'_> {
                 && !self.unfilled.contains(&base)
                 && count.is_some_and(|count| count as f64 * CYCLES_PER_ELEMENT <= cycles)
         };
-        stmt.op.blocks_mut()[0].walk_mut(&mut |inner| {
-            let Op::Reduce(_, nest) = &mut inner.op else { return };
-            let mut loads = FxHashMap::default();
-            for each in &mut nest.body.stmts {
-                if let Op::Load(access) = &each.op {
-                    loads.extend(
-                        is_reused(access.base, r.values).then(|| (each.result(), access.clone())),
-                    );
-                }
-                let Op::Map(op, args) = &each.op else { continue };
-                let is_fixed =
-                    |arg: &Operand| arg.as_value().is_none_or(|value| outer.contains(&value));
-                let [loaded] = args.iter().filter(|arg| !is_fixed(arg)).collect::<Vec<_>>()[..]
-                else {
-                    continue;
-                };
-                let has_lanes = args.iter().any(|&arg| r.values.ty(arg).lanes().is_some());
-                let Some(access) = loaded.as_value().and_then(|value| loads.get(&value)) else {
-                    continue;
-                };
-                if has_lanes || may_fail(each, r.values) {
-                    continue;
-                }
-                self.cx.passed(each.span, "computed once for each element of its operand");
-                r.span = each.span;
-                let shape = r.values.shape(access.base).to_vec();
-                let whole = r.stage(&shape, |b, at| {
-                    let element = b.load(access.base, at.to_vec());
-                    let args: Operands =
-                        args.iter().map(|arg| if arg == loaded { element } else { *arg }).collect();
-                    b.map(*op, &args)
-                });
-                each.op = Op::Load(Access {
-                    base: whole.as_value().expect("it has an axis"),
-                    ..access.clone()
-                });
+        let mut in_reductions = FxHashSet::default();
+        stmt.walk(&mut |inner| {
+            if matches!(inner.op, Op::Reduce(..)) {
+                inner.definitions(&mut |value| _ = in_reductions.insert(value));
+                inner.uses(&mut |value| _ = in_reductions.insert(value));
             }
+        });
+        let mut loads = FxHashMap::default();
+        stmt.op.blocks_mut()[0].walk_mut(&mut |each| {
+            let whole = match &each.op {
+                Op::Load(access) if is_reused(access.base, r.values) => Some(access.clone()),
+                Op::Map(op, args)
+                    if in_reductions.contains(&each.result()) && !may_fail(each, r.values) =>
+                {
+                    r.span = each.span;
+                    let whole = over_whole(r, *op, args, &outer, &loads);
+                    whole.inspect(|access| {
+                        self.cx.passed(each.span, "computed once for each element of its operands");
+                        each.op = Op::Load(access.clone());
+                    })
+                }
+                _ => None,
+            };
+            loads.extend(
+                whole.filter(|it| it.in_bounds && it.mask.is_none()).map(|it| (each.result(), it)),
+            );
         });
         r.keep(stmt);
         None
     }
+}
+
+/// Appends a stage that applies `op` to whole tensors, and gives the access that replaces it. Each
+/// operand must be from outside, or one of `loads` whose indices are among those of the largest.
+fn over_whole(
+    b: &mut Builder,
+    op: ScalarOp,
+    args: &[Operand],
+    outer: &FxHashSet<Value>,
+    loads: &FxHashMap<Value, Access>,
+) -> Option<Access> {
+    let load = |arg: &Operand| loads.get(&arg.as_value()?);
+    let largest = args.iter().filter_map(load).max_by_key(|access| access.indices.len())?;
+    let shape = b.values.shape(largest.base).to_vec();
+    let source = |arg: &Operand| {
+        if b.values.ty(*arg).lanes().is_some() {
+            return None;
+        }
+        let Some(access) = load(arg) else {
+            return arg
+                .as_value()
+                .is_none_or(|value| outer.contains(&value))
+                .then_some((*arg, vec![]));
+        };
+        let axes = access.indices.iter().zip(b.values.shape(access.base)).enumerate();
+        let positions = axes.map(|(own, axis)| match access == largest {
+            true => Some(own),
+            false => largest.indices.iter().zip(&shape).position(|other| other == axis),
+        });
+        Some((access.base.into(), positions.collect::<Option<Vec<_>>>()?))
+    };
+    let sources: Vec<_> = args.iter().map(source).collect::<Option<_>>()?;
+    let whole = b.stage(&shape, |b, at| {
+        let element = |(base, axes): &(Operand, Vec<usize>)| {
+            b.load(*base, axes.iter().map(|&axis| at[axis].clone()).collect())
+        };
+        let args: Operands = sources.iter().map(element).collect();
+        b.map(op, &args)
+    });
+    Some(Access { base: whole.as_value()?, ..largest.clone() })
 }

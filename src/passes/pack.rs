@@ -124,8 +124,21 @@ impl Pack<'_> {
         let offset = ty.offset(&access.indices);
         let stride = offset.coefficient(lanes.var).filter(|stride| !stride.is(0))?;
         // A window that slides along the lanes would be copied once for each of its positions.
+        let overlap = |index: &Expr, axes: [&Axis; 2]| {
+            let [a, b] = axes.map(|axis| {
+                let slope = index.coefficient(axis.var).and_then(|slope| slope.as_constant());
+                slope.map(|slope| {
+                    (
+                        slope.saturating_abs(),
+                        slope.saturating_abs().saturating_mul(r.facts.trips(axis)),
+                    )
+                })
+            });
+            axes.iter().all(|axis| index.uses(axis.var))
+                && a.zip(b).is_none_or(|(a, b)| a.0 < b.1 && b.0 < a.1)
+        };
         let slides = |index: &Expr| {
-            index.uses(lanes.var) && reduction.levels.iter().any(|l| index.uses(l.axis.var))
+            reduction.levels.iter().any(|level| overlap(index, [lanes, &level.axis]))
         };
         if access.indices.iter().any(slides) || r.values.lanes_of(&offset).is_some() {
             return None;
