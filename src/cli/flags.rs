@@ -11,7 +11,7 @@ use std::ffi::OsString;
 pub fn dispatch<F: Parser>(
     args: Vec<OsString>,
     streams: &mut Streams,
-    command: fn(&F, &mut Streams) -> Outcome,
+    command: impl FnOnce(&F, &mut Streams) -> Outcome,
 ) -> u8 {
     let flag_count = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
     let (flags, rest) = args.split_at(flag_count);

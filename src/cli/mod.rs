@@ -2,11 +2,12 @@
 
 mod files;
 mod flags;
+mod inputs;
 mod opt;
 mod run;
 mod streams;
 
-pub use opt::opt;
+pub use opt::{opt, opt_with};
 pub use run::run;
 pub use streams::Streams;
 

@@ -37,12 +37,7 @@ pub fn check(
     args: &[Array],
     compiled: Result<&[(String, Array)], &Diagnostic>,
 ) -> Result<()> {
-    let interpret = |noise| -> Result<_> {
-        let mut args = args.to_vec();
-        let results = call_with_noise(module, &func.name, &mut args, noise)?;
-        Ok(outputs(func, &results, &args))
-    };
-    let (reference, compiled) = match (interpret(None), compiled) {
+    let (reference, compiled) = match (interpret(module, func, args, None), compiled) {
         (Ok(reference), Ok(compiled)) => (reference, compiled),
         (Err(error), Err(_)) => return Err(error),
         (Err(error), Ok(_)) => return Err(error.note("check failed: the compiled code ran on")),
@@ -50,7 +45,19 @@ pub fn check(
             return Err(error.clone().note("check failed: the interpreter ran on"));
         }
     };
-    let mut differences: Vec<_> = (reference.iter().zip(compiled))
+    compare(module, func, args, [("when interpreted", &reference), ("when compiled", compiled)])
+}
+
+/// Compares the [`outputs`] that interpreting `func` on `args` gave with those of another way to
+/// compute the same. Each comes with the words that an error calls it by.
+pub fn compare(
+    module: &Module,
+    func: &Func,
+    args: &[Array],
+    sides: [(&str, &[(String, Array)]); 2],
+) -> Result<()> {
+    let [(_, reference), (_, other)] = sides;
+    let mut differences: Vec<_> = (reference.iter().zip(other))
         .enumerate()
         .flat_map(|(output, ((_, wanted), (_, got)))| Difference::find(output, wanted, got))
         .collect();
@@ -59,16 +66,26 @@ pub fn check(
     let mut noises = [Noise::Outward, Noise::Inward].into_iter().chain(random);
     while let Some(first) = differences.first() {
         let Some(noise) = noises.next() else {
-            let (name, wanted) = &reference[first.output];
-            let error = first.report(name, wanted, &compiled[first.output].1).at(func.span);
+            let error = first.report(sides).at(func.span);
             return Err(error.note(format!("differences in all: {}", differences.len())));
         };
         // Noise that tips an index out of bounds explains nothing.
-        if let Ok(noisy) = interpret(Some(noise)) {
+        if let Ok(noisy) = interpret(module, func, args, Some(noise)) {
             differences.retain(|d| !d.is_explained(&reference[d.output].1, &noisy[d.output].1));
         }
     }
     Ok(())
+}
+
+fn interpret(
+    module: &Module,
+    func: &Func,
+    args: &[Array],
+    noise: Option<Noise>,
+) -> Result<Vec<(String, Array)>> {
+    let mut args = args.to_vec();
+    let results = call_with_noise(module, &func.name, &mut args, noise)?;
+    Ok(outputs(func, &results, &args))
 }
 
 /// A place where compiled code is off by more than plain rounding.
@@ -100,7 +117,11 @@ impl Difference {
         })
     }
 
-    fn report(&self, name: &str, wanted: &Array, got: &Array) -> Diagnostic {
+    fn report(
+        &self,
+        [(first, reference), (second, other)]: [(&str, &[(String, Array)]); 2],
+    ) -> Diagnostic {
+        let ((name, wanted), (_, got)) = (&reference[self.output], &other[self.output]);
         let (place, wanted, got) = match self.position {
             None => (String::new(), wanted.show_type(), got.show_type()),
             Some(at) => {
@@ -109,7 +130,7 @@ impl Difference {
             }
         };
         Diagnostic::error(format!(
-            "check failed: output `{name}`{place} is {got} when compiled, but {wanted} when interpreted"
+            "check failed: output `{name}`{place} is {got} {second}, but {wanted} {first}"
         ))
     }
 }

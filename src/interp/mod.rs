@@ -13,7 +13,7 @@ mod noise;
 mod races;
 mod statement;
 
-pub use check::{check, outputs};
+pub use check::{check, compare, outputs};
 
 use crate::data::{self, Array, Weights};
 use crate::diag::{Diagnostic, Result, Span};

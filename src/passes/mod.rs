@@ -67,6 +67,19 @@ impl Pass {
     pub const fn directed(self, options: &'static [&'static str], directed: Directed) -> Self {
         Self { options, directed: Some(directed), ..self }
     }
+
+    /// The pass of a `registry` that has this name.
+    pub fn find(registry: &[Pass], name: &str) -> Result<Self> {
+        registry.iter().copied().find(|pass| pass.name == name).ok_or_else(|| {
+            Diagnostic::error(format!("unknown pass `{name}`"))
+                .suggest(name, registry.iter().map(|pass| pass.name))
+        })
+    }
+
+    /// Whether it only reports, and leaves the module as it is.
+    pub fn is_report(&self) -> bool {
+        self.name.starts_with("print<") || self.name == flow_report::DOT.name
+    }
 }
 
 /// What a pass works on.

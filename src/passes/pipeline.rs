@@ -33,13 +33,25 @@ pub trait Instrument {
     fn after(&mut self, _pass: &Pass, _module: &Module) -> Result<()> {
         Ok(())
     }
+
+    /// Runs before the first member of a family, such as `layout`.
+    fn before_family(&mut self, _family: &Pass, _module: &Module) {}
+
+    /// Runs after the last member of a family.
+    fn after_family(&mut self, _family: &Pass, _module: &Module) {}
 }
 
 impl Instrument for () {}
 
 /// Passes to run in order.
 #[derive(Clone, Debug, Default)]
-pub struct Pipeline(Vec<(Pass, Options)>);
+pub struct Pipeline(Vec<Step>);
+
+#[derive(Clone, Debug)]
+enum Step {
+    Single(Pass, Options),
+    Family(Pass, Pipeline),
+}
 
 impl Pipeline {
     /// Reads a list of the built-in passes, such as `inline,unroll<loop=k;factor=4>`.
@@ -47,7 +59,7 @@ impl Pipeline {
         Self::parse_with(text, all())
     }
 
-    /// Reads a list of passes from `registry`.
+    /// Reads a list of passes from `registry`. In it, `default<O2>` stands for that level's.
     pub fn parse_with(text: &str, registry: &[Pass]) -> Result<Self> {
         let mut is_in_brackets = false;
         let items = text.split(|c| {
@@ -56,14 +68,18 @@ impl Pipeline {
         });
         let mut steps = Vec::new();
         for item in items.map(str::trim).filter(|item| !item.is_empty()) {
-            match parse_step(item, registry)? {
-                (Pass { run: Run::Passes(inner), .. }, options)
+            if let Some(level) = (0..=3).find(|level| item == format!("default<O{level}>")) {
+                steps.extend(Self::level(level).0);
+                continue;
+            }
+            steps.push(match parse_step(item, registry)? {
+                (family @ Pass { run: Run::Passes(inner), .. }, options)
                     if options.pairs().next().is_none() =>
                 {
-                    steps.extend(Self::parse_with(inner, registry)?.0)
+                    Step::Family(family, Self::parse_with(inner, registry)?)
                 }
-                step => steps.push(step),
-            }
+                (pass, options) => Step::Single(pass, options),
+            });
         }
         Ok(Self(steps))
     }
@@ -72,6 +88,17 @@ impl Pipeline {
     pub fn level(level: u8) -> Self {
         let rows: Vec<_> = LEVELS.iter().filter(|row| row.0 <= level).map(|row| row.1).collect();
         Self::parse(&rows.join(",")).expect("the levels name only registered passes")
+    }
+
+    /// These passes, and then the `next`.
+    pub fn then(mut self, next: Self) -> Self {
+        self.0.extend(next.0);
+        self
+    }
+
+    /// The passes in order, with each family as one.
+    pub fn passes(&self) -> impl Iterator<Item = &Pass> {
+        self.0.iter().map(|(Step::Single(pass, _) | Step::Family(pass, _))| pass)
     }
 
     /// Runs the passes.
@@ -86,7 +113,16 @@ impl Pipeline {
         cx: &mut Context,
         hooks: &mut dyn Instrument,
     ) -> Result<()> {
-        for (pass, options) in &self.0 {
+        for step in &self.0 {
+            let (pass, options) = match step {
+                Step::Single(pass, options) => (pass, options),
+                Step::Family(family, members) => {
+                    hooks.before_family(family, module);
+                    members.run_with(module, cx, hooks)?;
+                    hooks.after_family(family, module);
+                    continue;
+                }
+            };
             if !hooks.before(pass, module) {
                 continue;
             }
@@ -97,7 +133,7 @@ impl Pipeline {
                 }
                 Run::Func(run) => module.funcs.iter_mut().for_each(|func| run(func, cx)),
                 Run::Module(run) => run(module, cx)?,
-                Run::Passes(_) => unreachable!("parsing replaces these by their members"),
+                Run::Passes(_) => unreachable!("parsing makes a family of each of these"),
             }
             defer_mismatches(module);
             hooks.after(pass, module)?;
@@ -107,10 +143,9 @@ impl Pipeline {
 }
 
 fn parse_step(item: &str, registry: &[Pass]) -> Result<(Pass, Options)> {
-    let lookup = |name: &str| registry.iter().copied().find(|pass| pass.name == name);
     let (name, options) = match item.split_once('<') {
         // The brackets of a report, `print<layout>`, are part of its name.
-        Some((name, rest)) if lookup(name).is_some() => {
+        Some((name, rest)) if registry.iter().any(|pass| pass.name == name) => {
             let unclosed =
                 || Diagnostic::error(format!("the options in `{item}` lack their closing `>`"));
             (name, rest.strip_suffix('>').ok_or_else(unclosed)?)
@@ -118,9 +153,6 @@ fn parse_step(item: &str, registry: &[Pass]) -> Result<(Pass, Options)> {
         Some((name, rest)) if rest.contains('=') => (name, ""),
         _ => (item, ""),
     };
-    let pass = lookup(name).ok_or_else(|| {
-        Diagnostic::error(format!("unknown pass `{name}`"))
-            .suggest(name, registry.iter().map(|pass| pass.name))
-    })?;
+    let pass = Pass::find(registry, name)?;
     Ok((pass, Options::parse(pass.name, options, pass.options)?))
 }

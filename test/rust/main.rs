@@ -3,6 +3,9 @@
 mod check;
 mod compiled;
 mod dataflow;
+mod generated;
 mod op_reference;
+mod opt;
+mod pass_reference;
 mod syntax;
 mod verify;

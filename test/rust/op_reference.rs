@@ -1,6 +1,5 @@
 //! Generates `docs/ops.md` from the tables of ops, and fails when the file differs.
 
-use std::path::Path;
 use torsh_opt::ir::ScalarOp;
 use torsh_opt::ir::ops::{AttrKind, FAMILIES, OpDef};
 
@@ -56,10 +55,5 @@ fn the_op_reference_is_up_to_date() {
         page += &format!("\n## {heading}\n{TABLE_HEAD}");
         page.extend(ops.iter().map(named_row));
     }
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/ops.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(&path, &page).unwrap();
-    }
-    let written = std::fs::read_to_string(path).unwrap();
-    assert!(written == page, "docs/ops.md is stale; run this test with UPDATE_DOCS=1");
+    crate::generated::assert_current("ops.md", &page);
 }

@@ -1,19 +1,23 @@
 //! `torsh-opt`: runs passes on text.
 
+mod check_each;
+mod dumps;
 mod expectations;
 mod hooks;
+mod output;
 mod remarks;
+mod tally;
 
 use super::flags::{self, Optimization};
-use super::{Failure, Outcome, Streams, files, load};
-use crate::diag::{Diagnostic, Severity, Source};
-use crate::ir::Module;
-use crate::passes::{self, Context, Pipeline};
-use crate::target::Target;
+use super::{Outcome, Streams, files, load};
+use crate::diag::{Diagnostic, Result, Source};
+use crate::passes::{self, Pass, Pipeline};
 use crate::{codegen, syntax};
 use clap::Parser;
-use hooks::Hooks;
+use hooks::{Hooks, Watcher};
+use output::{Message, Output};
 use remarks::RemarkFilters;
+use serde_json::json;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -22,7 +26,9 @@ Examples:
   torsh-opt model.tir                       parse, verify and print
   torsh-opt model.tir -O3 -o fast.tir       see what torsh-run would compile
   torsh-opt model.tir -passes=inline,cse    run some passes
-  torsh-opt model.tir -O3 -disable-output -pass-remarks='.*'";
+  torsh-opt model.tir -O3 -disable-output -pass-remarks='.*'
+  torsh-opt model.tir -O3 -disable-output -print-changed=diff-quiet
+  torsh-opt model.tir -O3 -disable-output -passes='print<codegen>'";
 
 /// The line between the modules of a file, with `-split-input-file`.
 const SPLIT_MARKER: &str = "// -----";
@@ -46,6 +52,10 @@ struct Flags {
     /// Do not write the module
     #[arg(long)]
     disable_output: bool,
+
+    /// Print one JSON object, with the reports, remarks, diagnostics and module
+    #[arg(long)]
+    json: bool,
 
     /// List the passes, and exit
     #[arg(long)]
@@ -75,77 +85,106 @@ struct Flags {
 
 /// The command `torsh-opt`.
 pub fn opt(args: Vec<OsString>, streams: &mut Streams) -> u8 {
-    flags::dispatch(args, streams, execute)
+    opt_with(args, streams, &[])
 }
 
-fn execute(flags: &Flags, streams: &mut Streams) -> Outcome {
+/// The command `torsh-opt`, with the caller's own passes beside the built-in ones.
+pub fn opt_with(args: Vec<OsString>, streams: &mut Streams, own: &[Pass]) -> u8 {
+    flags::dispatch(args, streams, |flags: &Flags, streams| {
+        let mut output = Output::new(flags.json);
+        let outcome = execute(flags, own, &mut output, streams);
+        output.finish(outcome, streams)
+    })
+}
+
+fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Streams) -> Outcome {
+    let registry = registry(own)?;
     if flags.print_passes {
-        return streams.print(list_passes());
+        output.report(list_passes(&registry));
+        return Ok(());
     }
-    let job = Job::new(flags)?;
+    let optimization = &flags.optimization;
+    let pipeline = pipeline(optimization, &registry)?;
+    flags.hooks.check_names(&registry)?;
+    let target = codegen::target_for(optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
     let whole = files::read_source(&flags.file, streams.input)?;
     let parts = if flags.split_input_file { split(&whole) } else { vec![whole] };
 
-    let (mut modules, mut failed) = (Vec::new(), false);
+    let mut modules = Vec::new();
+    let mut progress = hooks::Progress::default();
     for source in &parts {
-        let mut context = flags.optimization.context(&job.target, source);
-        let outcome = job.transform(source, &mut context);
-        context.reports.iter().try_for_each(|report| streams.print(&report.text))?;
-        let mut diagnostics: Vec<_> = flags.remarks.select(context.remarks).collect();
+        let mut context = optimization.context(&target, source);
+        let outcome = load(source, files::folder(&flags.file)).and_then(|mut module| {
+            let mut watcher = Watcher::new(&flags.hooks, &module, &mut progress, streams);
+            let outcome = pipeline.run_with(&mut module, &mut context, &mut watcher);
+            outcome.map(|()| module).map_err(|error| vec![error])
+        });
+        progress.tally.count_remarks(&context.remarks);
+        context.reports.into_iter().for_each(|report| output.report(report));
+
+        let mut messages: Vec<_> = (context.remarks.into_iter())
+            .filter(|(kind, pass, _)| flags.remarks.wants(*kind, pass))
+            .map(|(kind, pass, diagnostic)| Message { diagnostic, origin: Some((kind, pass)) })
+            .collect();
         match outcome {
             Ok(module) => modules.push(module),
-            Err(errors) => diagnostics.extend(errors),
+            Err(errors) => messages.extend(errors.into_iter().map(Message::from)),
         }
         if flags.verify_diagnostics {
-            diagnostics = expectations::unmet(source, diagnostics);
+            let diagnostics = messages.into_iter().map(|message| message.diagnostic).collect();
+            let unmet = expectations::unmet(source, diagnostics);
+            messages = unmet.into_iter().map(Message::from).collect();
         }
-        failed |= diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
-        streams.show(source, &diagnostics);
+        messages.iter().for_each(|message| output.message(source, message, streams));
+    }
+    for (key, summary) in flags.hooks.summaries(&progress.tally) {
+        output.summary(key, summary, streams);
     }
 
-    if !flags.disable_output {
+    if !flags.disable_output && !modules.is_empty() {
         let printed: Vec<_> = modules.iter().map(syntax::print).collect();
         let text = printed.join(&format!("\n{SPLIT_MARKER}\n\n"));
         if files::is_standard(&flags.output) {
-            streams.print(text)?;
-        } else if !failed {
+            output.module(text);
+        } else if !output.has_errors() {
             files::replace(&flags.output, |out| out.write_all(text.as_bytes()))?;
         }
     }
-    if failed { Err(Failure::Errors(Vec::new())) } else { Ok(()) }
+    Ok(())
 }
 
-/// What to do to each module.
-struct Job<'f> {
-    flags: &'f Flags,
-    pipeline: Pipeline,
-    target: Target,
-}
-
-impl<'f> Job<'f> {
-    fn new(flags: &'f Flags) -> Result<Self, Diagnostic> {
-        let optimization = &flags.optimization;
-        if optimization.level.is_some() && optimization.passes.is_some() {
-            return Err(Diagnostic::error("give either `-O` or `-passes`, not both"));
+/// The built-in passes and the caller's `own`.
+fn registry(own: &[Pass]) -> Result<Vec<Pass>> {
+    let mut registry = passes::all().to_vec();
+    for pass in own {
+        if registry.iter().any(|known| known.name == pass.name) {
+            return Err(Diagnostic::error(format!("two passes are called `{}`", pass.name)));
         }
-        let target = codegen::target_for(optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
-        Ok(Self { flags, pipeline: optimization.pipeline()?.unwrap_or_default(), target })
+        registry.push(*pass);
     }
+    Ok(registry)
+}
 
-    fn transform(&self, source: &Source, context: &mut Context) -> Result<Module, Vec<Diagnostic>> {
-        let mut module = load(source, files::folder(&self.flags.file))?;
-        let mut hooks = self.flags.hooks.clone();
-        self.pipeline.run_with(&mut module, context, &mut hooks).map_err(|error| vec![error])?;
-        Ok(module)
+/// The passes of the level or of the list. Reports alone may follow a level, as their order is plain.
+fn pipeline(optimization: &Optimization, registry: &[Pass]) -> Result<Pipeline> {
+    let listed = Pipeline::parse_with(optimization.passes.as_deref().unwrap_or(""), registry)?;
+    match optimization.level {
+        None => Ok(listed),
+        Some(level) if listed.passes().all(Pass::is_report) => {
+            Ok(Pipeline::level(level).then(listed))
+        }
+        Some(level) => Err(Diagnostic::error("give either `-O` or `-passes`, not both")
+            .note(format!("help: in `-passes`, `default<O{level}>` stands for that level"))),
     }
 }
 
-fn list_passes() -> String {
-    let width = passes::all().iter().map(|pass| pass.name.len()).max().unwrap_or(0);
-    passes::all()
-        .iter()
-        .map(|pass| format!("{:width$}  {}\n", pass.name, pass.description))
-        .collect()
+fn list_passes(registry: &[Pass]) -> passes::Report {
+    let width = registry.iter().map(|pass| pass.name.len()).max().unwrap_or(0);
+    let line = |pass: &Pass| format!("{:width$}  {}\n", pass.name, pass.description);
+    let object = |pass: &Pass| json!({ "name": pass.name, "description": pass.description, "options": pass.options });
+    let objects: Vec<_> = registry.iter().map(object).collect();
+    let json = json!({ "report": "passes", "passes": objects });
+    passes::Report { text: registry.iter().map(line).collect(), json }
 }
 
 /// The parts between markers. Blank lines stand for what comes before each, to keep its line numbers.

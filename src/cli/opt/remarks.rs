@@ -1,6 +1,5 @@
 //! The flags that choose which remarks to show.
 
-use crate::diag::Diagnostic;
 use crate::passes::RemarkKind;
 use clap::Args;
 use regex_lite::Regex;
@@ -23,18 +22,13 @@ pub struct RemarkFilters {
 }
 
 impl RemarkFilters {
-    /// The remarks that were asked for.
-    pub fn select(
-        &self,
-        remarks: Vec<(RemarkKind, &'static str, Diagnostic)>,
-    ) -> impl Iterator<Item = Diagnostic> {
-        remarks.into_iter().filter_map(|(kind, pass, remark)| {
-            let pattern = match kind {
-                RemarkKind::Passed => &self.pass_remarks,
-                RemarkKind::Missed => &self.pass_remarks_missed,
-                RemarkKind::Analysis => &self.pass_remarks_analysis,
-            };
-            pattern.as_ref()?.is_match(pass).then_some(remark)
-        })
+    /// Whether a remark of this kind from this pass was asked for.
+    pub fn wants(&self, kind: RemarkKind, pass: &str) -> bool {
+        let pattern = match kind {
+            RemarkKind::Passed => &self.pass_remarks,
+            RemarkKind::Missed => &self.pass_remarks_missed,
+            RemarkKind::Analysis => &self.pass_remarks_analysis,
+        };
+        pattern.as_ref().is_some_and(|pattern| pattern.is_match(pass))
     }
 }

@@ -1,10 +1,10 @@
 //! `torsh-run`: compiles a function for the inputs at hand, and runs it.
 
 mod bench;
-mod inputs;
 mod profile;
 
 use super::flags::{self, Optimization};
+use super::inputs::Inputs;
 use super::{Outcome, Streams, files, load};
 use crate::analysis::size_parameters;
 use crate::codegen::{self, Output};
@@ -15,7 +15,6 @@ use crate::passes::Pipeline;
 use crate::target::Target;
 use crate::{interp, jit, transform};
 use clap::{ArgGroup, Parser};
-use inputs::Inputs;
 use rustc_hash::FxHashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

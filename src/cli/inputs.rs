@@ -25,6 +25,10 @@ pub struct Inputs {
     /// Set a size that the random inputs need, such as N=128
     #[arg(long, value_name = "NAME=SIZE", value_parser = assignment::<u64>, value_delimiter = ',')]
     dim: Vec<(String, u64)>,
+
+    /// The seed of the first parameter. Each of the others has the next.
+    #[arg(skip)]
+    seed: u64,
 }
 
 fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), &'static str> {
@@ -34,6 +38,11 @@ fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), &'static 
 }
 
 impl Inputs {
+    /// Random values for every parameter, at the sizes `dim`.
+    pub fn random(dim: Vec<(String, u64)>, seed: u64) -> Self {
+        Self { input: Vec::new(), random_inputs: true, dim, seed }
+    }
+
     /// An array for each parameter of `func`. Whether their types suit it is not yet checked.
     pub fn arguments(&self, func: &Func) -> Result<Vec<Array>> {
         let mut arrays = FxHashMap::default();
@@ -47,8 +56,10 @@ impl Inputs {
         }
         let sizes = self.sizes(func, &arrays)?;
 
-        let mut missing: Vec<_> =
-            (0..).zip(&func.params).filter(|(_, param)| !arrays.contains_key(param)).collect();
+        let mut missing: Vec<_> = (self.seed..)
+            .zip(&func.params)
+            .filter(|(_, param)| !arrays.contains_key(param))
+            .collect();
         if let (false, Some(&(_, &param))) = (self.random_inputs, missing.first()) {
             let flags: Vec<_> =
                 missing.iter().map(|(_, param)| input_flag(func, **param)).collect();
