@@ -27,3 +27,7 @@ pub mod passes;
 pub mod jit;
 
 pub mod cli;
+
+pub use analysis::DataFlowAnalyzer;
+pub use analysis::layout::{MemoryLayoutOptimizer, OptimizedLayout};
+pub use passes::CodeGenerationAnalyzer;

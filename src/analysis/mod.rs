@@ -13,6 +13,7 @@ mod facts;
 mod history;
 mod interval;
 mod invariance;
+pub mod layout;
 mod needed;
 mod prove;
 mod region;

@@ -73,6 +73,12 @@ impl<'t> Machine<'t> {
         Self { inner: inner.expect("LLVM has the target's architecture"), target, effort }
     }
 
+    /// Makes its assembly say where loops and spills are, in comments.
+    pub fn with_comments(self) -> Self {
+        self.inner.set_asm_verbosity(true);
+        self
+    }
+
     /// Optimises a module and writes it out.
     pub fn emit(&self, module: &Module, output: Output) -> Vec<u8> {
         self.describe_target(module);

@@ -6,6 +6,7 @@
 pub mod abi;
 mod cpu;
 mod library;
+pub mod listing;
 mod llvm;
 mod machine;
 mod plan;
@@ -15,13 +16,13 @@ mod translate;
 pub use cpu::{check_runs_here, target_for};
 pub use library::Library;
 pub use machine::Output;
-pub use plan::{ConstantUse, Plan, Timed};
+pub use plan::{ConstantUse, Kind, Plan, Timed};
 
 use crate::diag::Result;
 use crate::ir::{Module, Op};
 use crate::target::Target;
 use machine::{Effort, Machine};
-use plan::{Kind, Unit};
+use plan::Unit;
 
 /// A unit of more statements than this is not optimised, as LLVM's time would not be linear.
 const MOST_OPTIMIZED_STATEMENTS: usize = 20_000;

@@ -224,10 +224,7 @@ impl<'f> Builder<'f> {
     /// Allocates a buffer.
     pub fn alloc(&mut self, elem: Elem, shape: impl Into<Shape>, zeroed: bool) -> Value {
         let shape: Shape = shape.into();
-        self.emit(
-            Op::Alloc(Alloc { shape: shape.clone(), zeroed, offset: None }),
-            Type::buffer(elem, shape),
-        )
+        self.emit(Op::Alloc(Alloc::new(shape.clone(), zeroed)), Type::buffer(elem, shape))
     }
 
     /// Checks `a` and `b` for `fault`, unless they are constants that pass.

@@ -128,6 +128,23 @@ pub struct Alloc {
     /// nearest `#threads` loop around it, or else the function. It claims that the buffers which
     /// had those bytes are not used again.
     pub offset: Option<usize>,
+    /// `alloc(align = 4096)` makes its address a multiple of that many bytes.
+    pub align: Option<usize>,
+}
+
+impl Alloc {
+    /// The values that `align` may have, in words.
+    pub const ALIGNMENTS: &str = "a power of two, up to 2^21";
+
+    /// A buffer that may be put anywhere.
+    pub fn new(shape: Shape, zeroed: bool) -> Self {
+        Self { shape, zeroed, offset: None, align: None }
+    }
+
+    /// Whether `bytes` is one of the [alignments](Self::ALIGNMENTS). The largest is a huge page.
+    pub fn is_alignment(bytes: usize) -> bool {
+        bytes.is_power_of_two() && bytes <= 1 << 21
+    }
 }
 
 /// One element of a tensor or buffer, or one for each lane if an index mentions a vector:

@@ -3,7 +3,9 @@
 //! Every pass takes any valid module and leaves a valid one that computes the same.
 
 mod algebra;
+mod align;
 mod bounds;
+mod codegen_report;
 mod contract;
 mod cse;
 mod dce;
@@ -14,24 +16,29 @@ mod fold;
 mod forward;
 mod fuse;
 mod inline;
+mod layout_report;
 mod licm;
 mod lift;
 mod lower;
 mod math;
 mod options;
 mod pack;
+mod pad;
 mod parallelize;
+mod permute;
 mod pipeline;
 mod plan_memory;
 mod precompute;
 mod register_tile;
 mod share;
 mod specialize;
+mod table;
 mod tile;
 mod tile_model;
 mod triangles;
 mod vectorize;
 
+pub use codegen_report::{Bound, CodeCounts, CodeGenerationAnalyzer, KernelCode, LineCode};
 pub use options::Options;
 pub use pipeline::{Instrument, Pipeline};
 
@@ -99,6 +106,12 @@ const DATAFLOW: Pass = Pass::new(
     Run::Passes("inline,specialize,fold,cse,forward,fold,algebra,cse,licm,forward,cse,dse"),
 );
 
+const LAYOUT: Pass = Pass::new(
+    "layout",
+    "Give each tensor a buffer, and lay the buffers out to suit their readers",
+    Run::Passes("expand,bounds,pack,permute,bufferize,precompute,pad,align,plan-memory"),
+);
+
 /// Every pass.
 pub fn all() -> &'static [Pass] {
     const ALL: &[Pass] = &[
@@ -133,7 +146,13 @@ pub fn all() -> &'static [Pass] {
         math::PASS,
         vectorize::PASS,
         lower::LOWER,
+        LAYOUT,
+        align::PASS,
+        pad::PASS,
+        permute::PASS,
         plan_memory::PASS,
+        layout_report::PRINT,
+        codegen_report::PRINT,
     ];
     ALL
 }

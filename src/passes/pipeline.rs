@@ -16,7 +16,7 @@ const LEVELS: &[(u8, &str)] = &[
     (1, "bufferize,fold,dce"),
     (3, "block-triangles,share-streams"),
     (2, "register-tile"),
-    (3, "tile,pack,precompute"),
+    (3, "tile,pack,precompute,pad"),
     (2, "parallelize,math,vectorize"),
     (0, "lower"),
     (1, "fold,cse,dce,plan-memory"),

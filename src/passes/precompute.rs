@@ -88,6 +88,12 @@ fn outline(func: &mut Func, name: Name, cx: &mut Context) -> Option<Func> {
         }
     }
     func.body.stmts = b.stmts;
+    // Returning a buffer reads all of it, even padding that nothing stores to.
+    for stmt in &mut init.body.stmts {
+        if let Op::Alloc(alloc) = &mut stmt.op {
+            alloc.zeroed |= results.binary_search(&stmt.results[0]).is_ok();
+        }
+    }
     init.body.exit = Exit {
         returns: true,
         operands: results.into_iter().map(Operand::from).collect(),

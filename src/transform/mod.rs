@@ -11,6 +11,7 @@ mod lift;
 mod mismatches;
 mod promote;
 mod prune;
+mod rearrange;
 mod rewrite;
 mod scopes;
 mod specialize;
@@ -29,6 +30,7 @@ pub use lift::{Outcome, Refusal, form_stages, normalize_loops};
 pub use mismatches::defer_mismatches;
 pub use promote::promote_buffers;
 pub use prune::{bypass_unchanged, remove_dead_code};
+pub use rearrange::{Move, rearrange};
 pub use rewrite::{Rewriter, Rule, rewrite};
 pub use scopes::resolve_scopes;
 pub use specialize::{

@@ -19,22 +19,24 @@ pub fn lower_stages(func: &mut Func) -> usize {
     }
     let mut count = 0;
     rewrite(func, &mut |r: &mut Rewriter, stmt: Stmt| {
-        let Op::Stage(Nest { axes, body }) = stmt.op else { return r.keep(stmt) };
+        let Op::Stage(stage) = stmt.op else { return r.keep(stmt) };
         count += 1;
-        for &result in &stmt.results {
-            let ty = r.values.ty(result);
-            r.values[result].ty = Type::buffer(ty.elem, ty.shape());
-            r.define(
-                &[result],
-                Op::Alloc(Alloc { shape: ty.shape().into(), zeroed: false, offset: None }),
-            );
-        }
-        let indices: Vec<_> = axes.iter().map(|axis| Expr::from(axis.var) - &axis.start).collect();
-        r.loops(&axes, Mode::Parallel, |b| {
-            for (&result, element) in stmt.results.iter().zip(b.splice(body)) {
-                b.store(result, indices.clone(), element);
-            }
-        });
+        lower_stage(r, &stmt.results, stage);
     });
     count
+}
+
+/// Appends the loops of one stage, and makes its `results` the buffers that they fill.
+pub(super) fn lower_stage(b: &mut Builder, results: &[Value], Nest { axes, body }: Nest) {
+    for &result in results {
+        let ty = b.values.ty(result);
+        b.values[result].ty = Type::buffer(ty.elem, ty.shape());
+        b.define(&[result], Op::Alloc(Alloc::new(ty.shape().into(), false)));
+    }
+    let indices: Vec<_> = axes.iter().map(|axis| Expr::from(axis.var) - &axis.start).collect();
+    b.loops(&axes, Mode::Parallel, |b| {
+        for (&result, element) in results.iter().zip(b.splice(body)) {
+            b.store(result, indices.clone(), element);
+        }
+    });
 }

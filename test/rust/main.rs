@@ -1,9 +1,11 @@
 //! Tests of the library through its public interface, one module a topic.
 
 mod check;
+mod codegen_report;
 mod compiled;
 mod dataflow;
 mod generated;
+mod layout;
 mod op_reference;
 mod opt;
 mod pass_reference;

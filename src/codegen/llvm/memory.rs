@@ -24,6 +24,11 @@ pub enum Spread<'c> {
 }
 
 impl Spread<'_> {
+    /// Whether the lanes are neighbours in memory, in either direction.
+    pub fn is_contiguous(self) -> bool {
+        matches!(self.constant_stride(), Some(1 | -1))
+    }
+
     fn constant_stride(self) -> Option<i64> {
         let Spread::Stride(stride) = self else { return None };
         Some(stride.literal?.to_int() as i64)
@@ -57,6 +62,13 @@ impl<'c> Builder<'c> {
     /// The address so many bytes into the allocation at `base`.
     pub fn field(&self, base: Raw<'c>, bytes: usize) -> Raw<'c> {
         self.advance(base, Elem::U8, self.literal(bytes as i64), true)
+    }
+
+    /// The last multiple of `alignment`, a power of two, that is not past `address`.
+    pub fn round_down(&self, address: Raw<'c>, alignment: usize) -> Raw<'c> {
+        let args = [address, self.literal(-(alignment as i64)).raw];
+        let call = self.call_intrinsic("llvm.ptrmask", &args.map(|arg| arg.get_type()), &args);
+        call.try_as_basic_value().unwrap_basic()
     }
 
     /// Room on the stack, aligned to a cache line, that lasts until the function returns.

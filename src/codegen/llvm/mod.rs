@@ -2,9 +2,11 @@
 
 mod arith;
 mod convert;
+mod lines;
 mod memory;
 mod register;
 
+pub use lines::{Origin, Role};
 pub use memory::Spread;
 pub use register::Reg;
 
@@ -35,6 +37,7 @@ pub struct Builder<'c> {
     /// The CPU that the code is for.
     pub target: &'c Target,
     inner: inkwell::builder::Builder<'c>,
+    lines: Option<lines::Table<'c>>,
 }
 
 /// Unwraps what inkwell's builder gives. It fails only when this crate misuses it.
@@ -47,7 +50,7 @@ impl<'c> Builder<'c> {
     /// A builder of an empty module.
     pub fn new(context: &'c Context, target: &'c Target) -> Self {
         let module = context.create_module("torsh");
-        Self { context, module, target, inner: context.create_builder() }
+        Self { context, module, target, inner: context.create_builder(), lines: None }
     }
 
     fn has(&self, feature: &str) -> bool {
@@ -130,6 +133,7 @@ impl<'c> Builder<'c> {
     /// Starts the body of `function`.
     pub fn start(&self, function: FunctionValue<'c>) {
         self.enter(self.context.append_basic_block(function, "entry"));
+        self.start_lines(function);
     }
 
     /// Ends the block with a jump.

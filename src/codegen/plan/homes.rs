@@ -2,7 +2,7 @@
 
 use super::is_leaf;
 use crate::data::Array;
-use crate::ir::{Block, Fault, Func, Op, Stmt, Type, Value, Values};
+use crate::ir::{Alloc, Block, Fault, Func, Op, Stmt, Type, Value, Values};
 use crate::target::Target;
 use rustc_hash::FxHashMap;
 
@@ -36,6 +36,16 @@ pub struct Frame {
     pub slot: usize,
     /// Its size.
     pub bytes: usize,
+    /// What its address is a multiple of.
+    pub alignment: usize,
+}
+
+/// What the address of a statement's result must be a multiple of. Every home gives a cache line.
+pub fn alignment(op: &Op) -> usize {
+    match op {
+        Op::Alloc(Alloc { align: Some(bytes), .. }) => Target::CACHE_LINE.max(*bytes),
+        _ => Target::CACHE_LINE,
+    }
 }
 
 /// The size of a tensor of this type, if that is a constant which the language allows.
@@ -51,11 +61,12 @@ pub fn assign(func: &Func, slots: &mut usize) -> (FxHashMap<Value, Home>, Option
         slots,
         stack_bytes: 0,
         frame_bytes: None,
+        frame_alignment: Target::CACHE_LINE,
     };
     placer.block(&func.body, &[]);
     let frame = placer.frame_bytes.map(|bytes| {
         let slot = if is_leaf(func) { SHARED_SLOT } else { placer.new_slot() };
-        Frame { slot, bytes }
+        Frame { slot, bytes, alignment: placer.frame_alignment }
     });
     (placer.homes, frame)
 }
@@ -66,6 +77,7 @@ struct Placer<'a> {
     slots: &'a mut usize,
     stack_bytes: usize,
     frame_bytes: Option<usize>,
+    frame_alignment: usize,
 }
 
 impl Placer<'_> {
@@ -107,6 +119,7 @@ impl Placer<'_> {
                 Op::View(base, _) => {
                     makers.extend(makers.get(&base).copied().map(|maker| (stmt.result(), maker)))
                 }
+                _ if alignment(&stmt.op) > Target::CACHE_LINE => {}
                 _ => makers.extend(tensors_made(stmt, values).map(|made| (made, made))),
             }
         }
@@ -127,9 +140,12 @@ impl Placer<'_> {
                 // No machine has a frame past the limit, so the run fails before it matters.
                 let end = offset.min(Fault::MOST_BYTES as usize) + bytes;
                 self.frame_bytes = self.frame_bytes.max(Some(end));
+                self.frame_alignment = self.frame_alignment.max(alignment(&stmt.op));
                 return Home::Frame(offset);
             }
-            if bytes <= MOST_STACK_BYTES && self.stack_bytes < STACK_BUDGET {
+            let suits_stack =
+                bytes <= MOST_STACK_BYTES && alignment(&stmt.op) == Target::CACHE_LINE;
+            if suits_stack && self.stack_bytes < STACK_BUDGET {
                 self.stack_bytes += bytes.next_multiple_of(Target::CACHE_LINE);
                 return Home::Stack;
             }

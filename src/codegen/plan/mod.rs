@@ -5,7 +5,7 @@
 mod homes;
 mod outline;
 
-pub use homes::{Frame, Home, fixed_bytes};
+pub use homes::{Frame, Home, alignment, fixed_bytes};
 
 use super::abi::Signature;
 use crate::diag::{Diagnostic, Result, Span};

@@ -3,13 +3,12 @@
 //! An outermost loop becomes a call of a [`Kind::Kernel`]. A `#threads` loop, at any depth, keeps
 //! its bounds, and its body becomes one call of a [`Kind::Task`] that holds the whole loop.
 
-use super::{Kind, Plan, fixed_bytes, is_loop};
+use super::{Kind, Plan, alignment, fixed_bytes, is_loop};
 use crate::diag::Span;
 use crate::ir::{
-    Block, Call, Exit, Fault, Func, Mode, Name, Op, Operand, ScalarOp, Stmt, Subst, Type, Value,
-    Values,
+    Alloc, Block, Call, Exit, Fault, Func, Mode, Name, Op, Operand, ScalarOp, Stmt, Subst, Type,
+    Value, Values,
 };
-use crate::target::Target;
 use rustc_hash::FxHashSet;
 
 impl Plan {
@@ -24,7 +23,8 @@ impl Plan {
         for stmt in &mut block.stmts {
             if matches!(&stmt.op, Op::For(each) if each.mode == Mode::Threads) {
                 let op = self.extract(stmt, values, owner, Kind::Task);
-                let call = Stmt { results: Default::default(), op, span: stmt.span };
+                // No error names this call, and so its span must not tell kernels apart.
+                let call = Stmt { results: Default::default(), op, span: Span::default() };
                 stmt.op.blocks_mut()[0] = Block { stmts: vec![call], exit: Exit::default() };
             } else if is_loop(&stmt.op) && !in_kernel && !stmt.may_return() {
                 stmt.op = self.extract(stmt, values, owner, Kind::Kernel);
@@ -50,7 +50,7 @@ impl Plan {
         let operands = copy.results.iter().map(|&result| result.into()).collect();
         let exit = Exit { returns: true, operands, span: Span::default() };
         func.body = Block { stmts: vec![copy], exit };
-        normalize(&mut func);
+        rebase_frame(&mut func);
         for inner in func.body.stmts[0].op.blocks_mut() {
             self.outline(inner, &func.values, owner, true);
         }
@@ -91,16 +91,25 @@ fn mentions(ty: &Type, visit: &mut dyn FnMut(Value)) {
     }
 }
 
-/// Erases what tells copies of a kernel apart without changing what they do: the spans that no
-/// error can name, and where in the function's frame its buffers start, as it has its own.
-fn normalize(kernel: &mut Func) {
-    let mut lowest = usize::MAX;
+/// Moves a kernel's buffers from their places in the function's frame to the start of its own.
+fn rebase_frame(kernel: &mut Func) {
+    let (mut lowest, mut strictest) = (usize::MAX, 1);
     kernel.body.walk(&mut |stmt| {
-        if let Op::Alloc(alloc) = &stmt.op {
-            lowest = lowest.min(alloc.offset.unwrap_or(usize::MAX));
+        if let Op::Alloc(Alloc { offset: Some(offset), .. }) = stmt.op {
+            (lowest, strictest) = (lowest.min(offset), strictest.max(alignment(&stmt.op)));
         }
     });
     kernel.body.walk_mut(&mut |stmt| {
+        if let Op::Alloc(Alloc { offset: Some(offset), .. }) = &mut stmt.op {
+            *offset -= lowest - lowest % strictest;
+        }
+    });
+}
+
+/// A kernel's body, less the spans that no error can name.
+fn anonymous_body(kernel: &Func) -> Block {
+    let mut body = kernel.body.clone();
+    body.walk_mut(&mut |stmt| {
         if !may_fail(stmt, &kernel.values) {
             stmt.span = Span::default();
         }
@@ -108,11 +117,8 @@ fn normalize(kernel: &mut Func) {
         for block in stmt.op.blocks_mut().iter_mut().filter(|_| !gives_tensors) {
             block.exit.span = Span::default();
         }
-        if let Op::Alloc(alloc) = &mut stmt.op {
-            let start = lowest - lowest % Target::CACHE_LINE;
-            alloc.offset = alloc.offset.map(|offset| offset - start);
-        }
     });
+    body
 }
 
 /// Whether an error can be reported at the statement itself.
@@ -131,10 +137,10 @@ fn may_fail(stmt: &Stmt, values: &Values) -> bool {
     }
 }
 
-/// Text that two normalized kernels share only if they are the same. Their values are numbered in
+/// Text that two kernels share only if they are the same. Their values are numbered in
 /// order of appearance, and their names play no part.
 pub(super) fn fingerprint(kernel: &Func) -> String {
     let mut types: Vec<_> = kernel.params.iter().map(|&param| &kernel.values[param].ty).collect();
     kernel.body.stmts[0].definitions(&mut |value| types.push(&kernel.values[value].ty));
-    format!("{types:?}{:?}", kernel.body)
+    format!("{types:?}{:?}", anonymous_body(kernel))
 }

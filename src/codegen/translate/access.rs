@@ -1,7 +1,7 @@
 //! Loads and stores: from indices to an address, and to how the lanes are spread around it.
 
 use super::Translator;
-use crate::codegen::llvm::{Raw, Reg, Spread};
+use crate::codegen::llvm::{Raw, Reg, Role, Spread};
 use crate::ir::{Access, Atom, Expr, Fault};
 
 impl<'c> Translator<'_, 'c> {
@@ -53,6 +53,9 @@ impl<'c> Translator<'_, 'c> {
         let address = steps.fold(self.address(access.base), |address, step| {
             self.b.advance(address, ty.elem, self.expr(&step), in_bounds)
         });
+        if spread.is_some_and(|(spread, _)| !spread.is_contiguous()) {
+            self.b.mark(self.span, Role::Gather);
+        }
         (address, spread)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Datum, Translator};
 use crate::codegen::abi::WORD;
-use crate::codegen::llvm::{Builder, Raw, Reg};
+use crate::codegen::llvm::{Builder, Raw, Reg, Role};
 use crate::codegen::plan::{Home, Kind, Plan, Unit, is_leaf};
 use crate::codegen::runtime;
 use crate::diag::Span;
@@ -10,7 +10,7 @@ use crate::ir::{Call, Elem, Exit, Op, Operand, ScalarOp, SizeBinding, Value};
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Linkage;
 use inkwell::values::FunctionValue;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Adds a unit to the builder's module.
 ///
@@ -84,6 +84,7 @@ impl<'a, 'c> Translator<'a, 'c> {
             dims: FxHashMap::default(),
             span: Span::default(),
             timer: None,
+            computed_on: FxHashSet::default(),
         }
     }
 
@@ -102,10 +103,14 @@ impl<'a, 'c> Translator<'a, 'c> {
     /// Translates the unit's statements. A task has a `range` of iterations.
     fn body(&mut self, range: &[Raw<'c>]) {
         let Unit { func, frame, .. } = self.unit;
-        self.frame = frame.map(|it| self.room(Home::Slot(it.slot), self.byte_count(it.bytes)));
+        self.frame = frame.map(|it| {
+            self.aligned_room(Home::Slot(it.slot), self.byte_count(it.bytes), it.alignment)
+        });
         for (position, stmt) in func.body.stmts.iter().enumerate() {
             match (&stmt.op, range) {
                 (Op::For(each), &[first, end]) => {
+                    self.span = stmt.span;
+                    self.mark(stmt);
                     self.iterate(each, [first, end].map(|it| Reg::new(it, Elem::U64, None)), &[])
                 }
                 _ => self.timed_statement(position, stmt),
@@ -118,6 +123,7 @@ impl<'a, 'c> Translator<'a, 'c> {
     /// A `return`.
     pub(super) fn give_results(&self, exit: &Exit) {
         let Unit { func, signature, .. } = self.unit;
+        self.b.mark(exit.span, Role::Other);
         for (&operand, declared) in exit.operands.iter().zip(&func.results) {
             for (size, declared) in self.values.shape(operand).iter().zip(&declared.shape) {
                 declared.iter().for_each(|declared| self.check_extent(size, declared));

@@ -2,7 +2,7 @@
 
 use super::Translator;
 use crate::codegen::abi::{Context, Failure, WORD, status_of};
-use crate::codegen::llvm::{Raw, Reg};
+use crate::codegen::llvm::{Raw, Reg, Role};
 use crate::ir::ScalarOp::{Eq, Ge, Le, Ne};
 use crate::ir::{Combiner, Elem, Expr, Fault};
 use std::mem::offset_of;
@@ -41,7 +41,12 @@ impl<'c> Translator<'_, 'c> {
     /// Stops the run if any lane `fails`, and reports the `values` of the first that does.
     pub(super) fn fail_if(&self, fails: Reg<'c>, fault: Fault, values: &[Reg<'c>]) {
         let b = self.b;
+        b.mark(
+            self.span,
+            if fault == Fault::OutOfBounds { Role::BoundsCheck } else { Role::OtherCheck },
+        );
         self.leave_if(b.horizontal(Combiner::Or, fails), || {
+            b.mark(self.span, Role::Other);
             let failure = b.field(self.context, offset_of!(Context, failure));
             let site = b.literal(Failure::site_of(self.span).cast_signed());
             b.store(b.field(failure, offset_of!(Failure, site)), site);

@@ -1,7 +1,7 @@
 //! Blocks, loops and branches.
 
 use super::{Datum, Translator};
-use crate::codegen::llvm::{Phis, Raw, Reg};
+use crate::codegen::llvm::{Phis, Raw, Reg, Role};
 use crate::codegen::plan::is_loop;
 use crate::ir::ScalarOp::{Add, FloorDiv, Lt, Mul, Ne, Neg, Sub};
 use crate::ir::{Block, Elem, Fault, For, Mode, Op, Operand, Value};
@@ -39,7 +39,7 @@ impl<'c> Translator<'_, 'c> {
 
     /// Runs the iterations `first..end` of a loop, counted from 0 in the order that they run.
     pub(super) fn iterate(&mut self, each: &For, [first, end]: [Reg<'c>; 2], results: &[Value]) {
-        let b = self.b;
+        let (b, span) = (self.b, self.span);
         let (mut origin, mut stride) = (self.expr(&each.axis.start), self.expr(&each.step));
         if each.reverse {
             let steps = b.cast(b.with_number(Sub, self.trip_count(each), 1), Elem::I64);
@@ -60,6 +60,7 @@ impl<'c> Translator<'_, 'c> {
         self.bind(each.axis.var, Datum::Register(b.map(Add, &[origin, distance])));
         let mut arrivals = vec![(inits, before)];
         if self.block(&each.body) {
+            b.mark(span, Role::Other);
             let yielded = self.pass(each.body.exit.operands.iter().copied(), &params);
             let (next, latch) = (b.with_number(Add, trip, 1), b.current_block());
             let branch = b.branch(b.map(Ne, &[next, end]), body, after);

@@ -7,11 +7,11 @@ mod control;
 mod storage;
 
 use super::abi::{Context, Counter, WORD};
-use super::llvm::{Builder, Raw, Reg};
-use super::plan::{Plan, Unit};
+use super::llvm::{Builder, Raw, Reg, Role};
+use super::plan::{Plan, Unit, alignment};
 use crate::diag::Span;
 use crate::ir::{Atom, Elem, Expr, Op, Operand, ScalarOp, Stmt, Term, Value, Values};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::offset_of;
 
 pub use calls::define;
@@ -46,6 +46,8 @@ struct Translator<'a, 'c> {
     span: Span,
     /// The counter of the statement that is being timed, and when that started.
     timer: Option<(usize, Reg<'c>)>,
+    /// The values that come from data, and not only from sizes and loop variables.
+    computed_on: FxHashSet<Value>,
 }
 
 impl<'c> Translator<'_, 'c> {
@@ -133,14 +135,29 @@ impl<'c> Translator<'_, 'c> {
         }
     }
 
+    /// Tells the line table, if there is one, what the next instructions are for.
+    fn mark(&mut self, stmt: &Stmt) {
+        if !self.b.has_lines() {
+            return;
+        }
+        let is_data = |&result: &Value| !matches!(self.values.elem(result), Elem::I64 | Elem::Bool);
+        let mut has_data = matches!(stmt.op, Op::Load(_)) || stmt.results.iter().any(is_data);
+        stmt.op.direct_uses(|value| has_data |= self.computed_on.contains(&value));
+        self.computed_on.extend(stmt.results.iter().filter(|_| has_data));
+        let computes = has_data && matches!(stmt.op, Op::Map(..) | Op::Horizontal(..));
+        self.b.mark(stmt.span, if computes { Role::Arithmetic } else { Role::Other });
+    }
+
     fn statement(&mut self, stmt: &Stmt) {
         use Datum::{Memory, Register};
         self.span = stmt.span;
+        self.mark(stmt);
         let result = match &stmt.op {
             Op::Map(op, args) => {
                 let args: Vec<_> = args.iter().map(|&arg| self.register(arg)).collect();
                 if matches!(op, ScalarOp::Mod | ScalarOp::FloorDiv) && args[1].elem.is_integer() {
                     self.check_divisor(args[1]);
+                    self.mark(stmt);
                 }
                 Register(self.b.map(*op, &args))
             }
@@ -149,7 +166,7 @@ impl<'c> Translator<'_, 'c> {
             Op::Dim(value, axis) => Register(self.atom(&Atom::Dim(*value, *axis))),
             Op::Load(access) => Register(self.load(access)),
             Op::Const(constant) => self.constant(constant, &self.values[stmt.result()].ty),
-            Op::Alloc(alloc) => Memory(self.alloc(alloc, stmt.result())),
+            Op::Alloc(alloc) => Memory(self.alloc(alloc, stmt.result(), alignment(&stmt.op))),
             Op::View(base, _) => Memory(self.address(*base)),
             Op::Store(access, value) => return self.store(access, self.register(*value)),
             Op::Check(check) => return self.check(check.fault, &check.a, &check.b),

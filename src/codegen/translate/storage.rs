@@ -5,8 +5,9 @@ use crate::codegen::abi::{Context, Slot};
 use crate::codegen::llvm::{Raw, Reg};
 use crate::codegen::plan::{Home, fixed_bytes};
 use crate::codegen::runtime;
-use crate::ir::ScalarOp::{Gt, Max, Not};
+use crate::ir::ScalarOp::{Add, Gt, Max, Not};
 use crate::ir::{Alloc, Constant, Elem, Fault, Type, Value};
+use crate::target::Target;
 use std::mem::offset_of;
 
 impl<'c> Translator<'_, 'c> {
@@ -23,7 +24,7 @@ impl<'c> Translator<'_, 'c> {
         }
     }
 
-    pub(super) fn alloc(&self, alloc: &Alloc, result: Value) -> Raw<'c> {
+    pub(super) fn alloc(&self, alloc: &Alloc, result: Value, alignment: usize) -> Raw<'c> {
         let ty = &self.values[result].ty;
         let bytes = self.bytes(ty);
         if bytes.literal.is_none() {
@@ -32,7 +33,7 @@ impl<'c> Translator<'_, 'c> {
             let overflows = self.b.with_number(Gt, largest, Fault::MOST_BYTES.into());
             self.fail_if(overflows, Fault::SizeOverflow, &[]);
         }
-        let address = self.room(self.unit.homes[&result], bytes);
+        let address = self.aligned_room(self.unit.homes[&result], bytes, alignment);
         if alloc.zeroed {
             self.b.clear(address, bytes);
         }
@@ -51,8 +52,18 @@ impl<'c> Translator<'_, 'c> {
         to
     }
 
+    /// As [`room`](Self::room), at a multiple of `alignment`. In a frame, the offset sees to that.
+    pub(super) fn aligned_room(&self, home: Home, bytes: Reg<'c>, alignment: usize) -> Raw<'c> {
+        let slack = alignment - Target::CACHE_LINE;
+        if slack == 0 || matches!(home, Home::Frame(_)) {
+            return self.room(home, bytes);
+        }
+        let room = self.room(home, self.b.map(Add, &[bytes, self.byte_count(slack)]));
+        self.b.round_down(self.b.field(room, slack), alignment)
+    }
+
     /// The address of `bytes` bytes at `home`, whose old contents may be lost.
-    pub(super) fn room(&self, home: Home, bytes: Reg<'c>) -> Raw<'c> {
+    fn room(&self, home: Home, bytes: Reg<'c>) -> Raw<'c> {
         let b = self.b;
         match home {
             Home::Stack => b.stack(bytes.literal.expect("its size is fixed").bits() as usize),

@@ -61,12 +61,15 @@ impl Rules<'_> {
 
 pub(super) fn alloc(alloc: &Alloc, elem: Elem) -> Result<Type> {
     let ty = Type::buffer(elem, alloc.shape.clone());
+    let step = alloc.align.unwrap_or(1).max(elem.bytes());
     match alloc.offset {
+        _ if !alloc.align.is_none_or(Alloc::is_alignment) => {
+            Err(Diagnostic::error(format!("the `align` must be {}", Alloc::ALIGNMENTS)))
+        }
         Some(_) if ty.static_bytes().is_none() => {
             Err(Diagnostic::error("a buffer with an `offset` must have a constant size"))
         }
-        Some(offset) if offset % elem.bytes() != 0 || offset > Fault::MOST_BYTES as usize => {
-            let step = elem.bytes();
+        Some(offset) if offset % step != 0 || offset > Fault::MOST_BYTES as usize => {
             Err(Diagnostic::error(format!("the `offset` must be a multiple of {step}, up to 2^48")))
         }
         _ => Ok(ty),

@@ -2,12 +2,10 @@
 
 use super::{Findings, View, number, origin, place};
 use crate::analysis::{Amount, Cost, StmtId, Work};
+use crate::passes::table::columns;
 
 /// A list in a line shows this many items. The JSON has them all.
 const MOST_ITEMS: usize = 8;
-
-/// A wider cell sticks out of its column, so that one long name does not widen every row.
-const MOST_WIDTH: usize = 48;
 
 pub(super) fn function(view: &View, findings: &Findings) -> String {
     let Findings { repeats, dead, path, peak, advice, reads } = findings;
@@ -71,15 +69,7 @@ fn table(view: &View) -> Vec<String> {
             list(uses.into_iter().map(place)),
         ]);
     }
-    let width = |column: usize| {
-        rows.iter().map(|row| row[column].chars().count()).filter(|&it| it <= MOST_WIDTH).max()
-    };
-    let widths: Vec<_> = (0..rows[0].len()).map(|column| width(column).unwrap_or(0)).collect();
-    let line = |row: &[String; _]| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}"));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
+    columns(&rows)
 }
 
 fn list(items: impl ExactSizeIterator<Item = String>) -> String {

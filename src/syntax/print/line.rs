@@ -17,8 +17,9 @@ impl Printer<'_> {
             }
             Op::Alloc(alloc) => {
                 let zeroed = (!alloc.zeroed).then(|| "zeroed = false".to_owned());
-                let attrs =
-                    zeroed.into_iter().chain(alloc.offset.map(|at| format!("offset = {at}")));
+                let align = alloc.align.map(|bytes| format!("align = {bytes}"));
+                let offset = alloc.offset.map(|at| format!("offset = {at}"));
+                let attrs = [zeroed, align, offset].into_iter().flatten();
                 write_list(out, "alloc(", attrs, ")", |out, attr| out.push_str(&attr));
             }
             Op::View(base, _) => {

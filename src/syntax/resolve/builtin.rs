@@ -111,12 +111,13 @@ impl<'a> Resolver<'a, '_> {
 
     fn alloc(&mut self, call: &Call<'a>, span: Span, declared: &Declared) -> Resolved<Operands> {
         check_count("alloc", call.operands.len(), 0, Some(0)).map_err(|error| error.at(span))?;
-        let [zeroed, offset] = attrs(call, ["zeroed", "offset"])?;
+        let [zeroed, align, offset] = attrs(call, ["zeroed", "align", "offset"])?;
         let zeroed = zeroed.map_or(Ok(true), flag)?;
+        let align = align.map(|align| self.natural(align)).transpose()?;
         let offset = offset.map(|offset| self.natural(offset)).transpose()?;
         let ty = declared.exact("a buffer")?;
         self.emit_declared(
-            Op::Alloc(Alloc { shape: ty.shape().into(), zeroed, offset }),
+            Op::Alloc(Alloc { shape: ty.shape().into(), zeroed, offset, align }),
             Some(&ty),
             span,
         )
