@@ -149,13 +149,13 @@ fn a_horizontal_combines_every_lane_and_no_padding() {
         let stores = cases.enumerate().map(|(at, (name, lanes))| {
             format!("%out[{at}] = horizontal_{name}(%x[lanes({lanes})] #inbounds)\n")
         });
-        let stores: String = stores.collect();
+        let (stores, count): (String, _) = (stores.collect(), 4 * Combiner::ALL.len());
         let twins = Twins::new(&format!(
-            "func @main(%x: {elem}[8], %out: mut {elem}[24]) {{ {stores} return }}"
+            "func @main(%x: {elem}[8], %out: mut {elem}[{count}]) {{ {stores} return }}"
         ));
         for numbers in [[3, 2, 7, 1, 6, 3, 2, 0], [-1, -3, -2, -1, 0, -5, 1, 9]] {
             let x = Array::from_fn(elem, &[8], |at| Scalar::from_int(elem, numbers[at])).unwrap();
-            twins.agree(&[x, counting(elem, &[24])]);
+            twins.agree(&[x, counting(elem, &[count])]);
         }
     }
 }
