@@ -6,7 +6,7 @@
 //! the interpreter runs again with [`Noise`], and each element may be off by a few times as much as
 //! noise moved it. An integer that no float decides never moves, and so must be exact.
 
-use super::call_with_noise;
+use super::call_with;
 use super::noise::Noise;
 use crate::data::{Array, Random};
 use crate::diag::{Diagnostic, Result};
@@ -84,7 +84,7 @@ fn interpret(
     noise: Option<Noise>,
 ) -> Result<Vec<(String, Array)>> {
     let mut args = args.to_vec();
-    let results = call_with_noise(module, &func.name, &mut args, noise)?;
+    let results = call_with(module, &func.name, &mut args, noise, u64::MAX)?;
     Ok(outputs(func, &results, &args))
 }
 

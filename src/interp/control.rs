@@ -3,7 +3,7 @@
 use super::frame::{Datum, Frame};
 use super::{Machine, Run, Stop, check_extents};
 use crate::data::Array;
-use crate::diag::{Result, Span};
+use crate::diag::{Diagnostic, Result, Span};
 use crate::ir::{
     Axis, Block, Combiner, Elem, Fault, For, Mode, Nest, Operand, Scalar, Stmt, Value,
 };
@@ -136,6 +136,9 @@ impl Machine<'_> {
             if !self.yielded(frame, condition)?[0].lane(0).is_true() {
                 return Ok(());
             }
+            let endless =
+                || Diagnostic::error("a `while` loop has run for too long").at(condition.exit.span);
+            self.repeats_left = self.repeats_left.checked_sub(1).ok_or_else(endless)?;
             self.block(frame, body)?;
         }
     }

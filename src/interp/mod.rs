@@ -27,14 +27,25 @@ use rustc_hash::FxHashMap;
 /// Runs the function `entry` of a valid module. A scalar is an array of rank 0, and the arguments
 /// of `mut` parameters are updated in place.
 pub fn call(module: &Module, entry: &str, args: &mut [Array]) -> Result<Vec<Array>> {
-    call_with_noise(module, entry, args, None)
+    call_with(module, entry, args, None, u64::MAX)
 }
 
-fn call_with_noise(
+/// As [`call`], but it is an error if `while` loops repeat more than `most_repeats` times in all.
+pub fn call_bounded(
+    module: &Module,
+    entry: &str,
+    args: &mut [Array],
+    most_repeats: u64,
+) -> Result<Vec<Array>> {
+    call_with(module, entry, args, None, most_repeats)
+}
+
+fn call_with(
     module: &Module,
     entry: &str,
     args: &mut [Array],
     noise: Option<Noise>,
+    most_repeats: u64,
 ) -> Result<Vec<Array>> {
     let func = module.entry(Some(entry))?;
     data::bind_arguments(func, args)?;
@@ -50,7 +61,7 @@ fn call_with_noise(
         false => arg.clone().into(),
     };
     let passed: Vec<_> = args.iter().zip(is_buffer).map(pass).collect();
-    let mut machine = Machine::new(&expanded, noise);
+    let mut machine = Machine::new(&expanded, noise, most_repeats);
     let results = machine.call(&func.name, &passed, WeightName::default(), func.span)?;
     for (arg, datum) in args.iter_mut().zip(&passed) {
         *arg = machine.contents(datum, func.span)?;
@@ -81,10 +92,12 @@ struct Machine<'m> {
     computed: FxHashMap<Name, Vec<Array>>,
     timeline: Timeline,
     noise: Option<Noise>,
+    /// How many more times the bodies of `while` loops may run.
+    repeats_left: u64,
 }
 
 impl<'m> Machine<'m> {
-    fn new(module: &'m Module, noise: Option<Noise>) -> Self {
+    fn new(module: &'m Module, noise: Option<Noise>, repeats_left: u64) -> Self {
         let funcs = module.funcs.iter().map(|func| (&*func.name, (func, func.size_bindings())));
         Self {
             funcs: funcs.collect(),
@@ -92,6 +105,7 @@ impl<'m> Machine<'m> {
             computed: FxHashMap::default(),
             timeline: Timeline::default(),
             noise,
+            repeats_left,
         }
     }
 

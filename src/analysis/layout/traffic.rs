@@ -145,7 +145,12 @@ impl Survey<'_> {
         if let Some((target, transposition)) = transposition {
             self.found.entry(target).and_modify(|it| it.transposition = Some(transposition));
         }
-        self.facts.learn(stmt, self.values);
+        // Only the definitions of indices are of use here, and not their ranges.
+        if let (Op::Map(..), &[result]) = (&stmt.op, &stmt.results[..])
+            && self.values[result].ty == Type::INDEX
+        {
+            self.facts.learn(stmt, self.values);
+        }
     }
 
     fn define(&mut self, result: Value, op: &Op, times: f64) {
@@ -186,11 +191,9 @@ impl Survey<'_> {
             stmt.results.iter().for_each(|&result| self.access(result, &indices, true, times));
         }
         self.depth += 1;
-        for (position, block) in stmt.op.blocks().iter().enumerate() {
-            let scope = self.facts.enter(&stmt.op, position, self.values);
+        for block in stmt.op.blocks() {
             block.stmts.iter().for_each(|inner| self.stmt(inner, times));
             self.exit(&block.exit);
-            self.facts.leave(scope);
         }
         self.depth -= 1;
         self.loops.truncate(outer);

@@ -14,6 +14,9 @@ const MOST_EXTENT: u64 = 37;
 /// Nor is the product of all sizes much larger than this, so that interpreting stays quick.
 const MOST_POINTS: f64 = 10_000.0;
 
+/// A `while` loop need not end on random inputs, or after a wrong pass.
+const MOST_REPEATS: u64 = 100_000;
+
 /// The calls to repeat after each pass.
 pub struct Trials(Vec<Subject>);
 
@@ -76,7 +79,7 @@ impl Subject {
         let (mut trials, mut failure) = (Vec::new(), None);
         for (round, sizes) in (0..).zip(draw_sizes(func)) {
             let args = Inputs::random(sizes.clone(), round << u32::BITS).arguments(func);
-            match args.and_then(|args| Ok((call(&module, func, &args)?, args))) {
+            match args.and_then(|args| Ok((call(&module, func, &args, MOST_REPEATS)?, args))) {
                 Ok((outputs, args)) => trials.push(Trial { sizes, args, outputs }),
                 Err(error) => failure = Some(error),
             }
@@ -90,7 +93,8 @@ impl Subject {
 
     fn repeat(&self, pass: &Pass, module: &Module, func: &Func) -> Result<()> {
         for Trial { sizes, args, outputs } in &self.trials {
-            let outcome = call(module, func, args).and_then(|new| {
+            // Rounding may make a loop run for a little longer.
+            let outcome = call(module, func, args, 2 * MOST_REPEATS).and_then(|new| {
                 let sides = [("at the start", &outputs[..]), ("now", &new[..])];
                 interp::compare(&self.module, self.func(), args, sides)
             });
@@ -108,9 +112,14 @@ impl Subject {
     }
 }
 
-fn call(module: &Module, func: &Func, args: &[Array]) -> Result<Vec<(String, Array)>> {
+fn call(
+    module: &Module,
+    func: &Func,
+    args: &[Array],
+    most_repeats: u64,
+) -> Result<Vec<(String, Array)>> {
     let mut args = args.to_vec();
-    let results = interp::call(module, &func.name, &mut args)?;
+    let results = interp::call_bounded(module, &func.name, &mut args, most_repeats)?;
     Ok(interp::outputs(func, &results, &args))
 }
 
