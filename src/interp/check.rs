@@ -6,8 +6,8 @@
 //! the interpreter runs again with [`Noise`], and each element may be off by a few times as much as
 //! noise moved it. An integer that no float decides never moves, and so must be exact.
 
-use super::call_with;
 use super::noise::Noise;
+use super::{Rounding, call_with};
 use crate::data::{Array, Random};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Elem, Func, Module, Scalar};
@@ -65,12 +65,13 @@ pub fn compare(
     let random = (0..RANDOM_RUNS).map(|seed| Noise::Random(Random::new(seed)));
     let mut noises = [Noise::Outward, Noise::Inward].into_iter().chain(random);
     while let Some(first) = differences.first() {
-        let Some(noise) = noises.next() else {
+        let Some(mut noise) = noises.next() else {
             let error = first.report(sides).at(func.span);
             return Err(error.note(format!("differences in all: {}", differences.len())));
         };
         // Noise that tips an index out of bounds explains nothing.
-        if let Ok(noisy) = interpret(module, func, args, Some(noise)) {
+        let mut disturb = |op, _: &[Scalar], result| noise.disturb(op, result);
+        if let Ok(noisy) = interpret(module, func, args, Some(&mut disturb)) {
             differences.retain(|d| !d.is_explained(&reference[d.output].1, &noisy[d.output].1));
         }
     }
@@ -81,10 +82,10 @@ fn interpret(
     module: &Module,
     func: &Func,
     args: &[Array],
-    noise: Option<Noise>,
+    rounding: Option<Rounding>,
 ) -> Result<Vec<(String, Array)>> {
     let mut args = args.to_vec();
-    let results = call_with(module, &func.name, &mut args, noise, u64::MAX)?;
+    let results = call_with(module, &func.name, &mut args, rounding, u64::MAX)?;
     Ok(outputs(func, &results, &args))
 }
 

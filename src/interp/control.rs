@@ -83,7 +83,7 @@ impl Machine<'_> {
 
     /// The total of no terms of type `elem`, in the type that they accumulate in.
     pub(super) fn identity(&self, combiner: Combiner, elem: Elem) -> Scalar {
-        let accumulator = match self.noise {
+        let accumulator = match self.rounding {
             None => combiner.exact_accumulator(elem),
             Some(_) => elem.computed_in(),
         };

@@ -17,10 +17,9 @@ pub use check::{check, compare, outputs};
 
 use crate::data::{self, Array, Weights};
 use crate::diag::{Diagnostic, Result, Span};
-use crate::ir::{Expr, Fault, Func, Module, Name, SizeBinding, WeightName, ops};
+use crate::ir::{Expr, Fault, Func, Module, Name, Scalar, ScalarOp, SizeBinding, WeightName, ops};
 use frame::{Datum, Frame};
 use memory::Memory;
-use noise::Noise;
 use races::Timeline;
 use rustc_hash::FxHashMap;
 
@@ -40,11 +39,25 @@ pub fn call_bounded(
     call_with(module, entry, args, None, most_repeats)
 }
 
+/// Sees each op on elements with its operands and its result, and gives the result to use instead.
+pub type Rounding<'r> = &'r mut dyn FnMut(ScalarOp, &[Scalar], Scalar) -> Scalar;
+
+/// As [`call`], to study how `rounding` affects a program. Reductions then accumulate in the
+/// narrowest type that compiled code may use.
+pub fn call_rounding(
+    module: &Module,
+    entry: &str,
+    args: &mut [Array],
+    rounding: Rounding,
+) -> Result<Vec<Array>> {
+    call_with(module, entry, args, Some(rounding), u64::MAX)
+}
+
 fn call_with(
     module: &Module,
     entry: &str,
     args: &mut [Array],
-    noise: Option<Noise>,
+    rounding: Option<Rounding>,
     most_repeats: u64,
 ) -> Result<Vec<Array>> {
     let func = module.entry(Some(entry))?;
@@ -61,7 +74,7 @@ fn call_with(
         false => arg.clone().into(),
     };
     let passed: Vec<_> = args.iter().zip(is_buffer).map(pass).collect();
-    let mut machine = Machine::new(&expanded, noise, most_repeats);
+    let mut machine = Machine::new(&expanded, rounding.map(|it| it as Rounding), most_repeats);
     let results = machine.call(&func.name, &passed, WeightName::default(), func.span)?;
     for (arg, datum) in args.iter_mut().zip(&passed) {
         *arg = machine.contents(datum, func.span)?;
@@ -91,20 +104,20 @@ struct Machine<'m> {
     /// The results of the `init` functions that have run.
     computed: FxHashMap<Name, Vec<Array>>,
     timeline: Timeline,
-    noise: Option<Noise>,
+    rounding: Option<Rounding<'m>>,
     /// How many more times the bodies of `while` loops may run.
     repeats_left: u64,
 }
 
 impl<'m> Machine<'m> {
-    fn new(module: &'m Module, noise: Option<Noise>, repeats_left: u64) -> Self {
+    fn new(module: &'m Module, rounding: Option<Rounding<'m>>, repeats_left: u64) -> Self {
         let funcs = module.funcs.iter().map(|func| (&*func.name, (func, func.size_bindings())));
         Self {
             funcs: funcs.collect(),
             weights: Weights::new(&module.directory),
             computed: FxHashMap::default(),
             timeline: Timeline::default(),
-            noise,
+            rounding,
             repeats_left,
         }
     }

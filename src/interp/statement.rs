@@ -67,7 +67,7 @@ impl Machine<'_> {
 
     pub(super) fn apply(&mut self, op: ScalarOp, args: &[Scalar], span: Span) -> Result<Scalar> {
         let exact = op.eval(args).map_err(|fault| fault.report(0, 0, span))?;
-        Ok(self.noise.as_mut().map_or(exact, |noise| noise.disturb(op, exact)))
+        Ok(self.rounding.as_mut().map_or(exact, |rounding| rounding(op, args, exact)))
     }
 
     /// One lane of an operand, where a buffer of rank 0 may stand for its element.
