@@ -39,14 +39,7 @@ pub fn vector_obstacle(
     let bit = variance.of_value(var);
     let varies = |expr: &Expr| variance.of_expr(expr) & bit != 0;
     let reason = |stmt: &Stmt| match &stmt.op {
-        _ if stmt.results.iter().any(|&result| values[result].ty.lanes().is_some()) => {
-            Some("it has vectors already")
-        }
-        Op::Store(access, _)
-            if access.indices.iter().any(|index| values.lanes_of(index).is_some()) =>
-        {
-            Some("it has vectors already")
-        }
+        _ if has_vectors(stmt, values) => Some("it has vectors already"),
         Op::Store(access, _) if !access.indices.iter().any(varies) => {
             Some("every lane would store to one place")
         }
@@ -71,6 +64,14 @@ pub fn vector_obstacle(
         found = reason(stmt).map(|reason| Obstacle { span: stmt.span, reason });
         found.is_some()
     });
+    found
+}
+
+/// Whether a statement makes a vector, or has one in an index or a check.
+fn has_vectors(stmt: &Stmt, values: &Values) -> bool {
+    let mut found = stmt.results.iter().any(|&result| values[result].ty.lanes().is_some());
+    stmt.op
+        .parts(|part| found |= matches!(part, Part::Expr(expr) if values.lanes_of(expr).is_some()));
     found
 }
 
