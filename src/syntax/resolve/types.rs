@@ -71,6 +71,14 @@ impl<'a> Resolver<'a, '_> {
         }
         self.b.span = declared.span;
         given.for_each(|(size, given)| self.b.check_same_extent(size, given));
+        // Of two spellings of one extent the written one stays, so that it prints as it was read.
+        let mut written = declared.sizes.iter();
+        self.b.values[value].ty = ty.map_sizes(|size| match written.next() {
+            Some(Some(given)) if self.b.values.same_extent(size, given) == Some(true) => {
+                given.clone()
+            }
+            _ => size.clone(),
+        });
         Ok(())
     }
 }
