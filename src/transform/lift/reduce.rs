@@ -6,6 +6,7 @@ use super::expand::room_for;
 use super::slice::{is_dear, is_root, needed, select, sink_into_band};
 use super::{Lifter, Outcome, Refusal, analyze, count_by_one};
 use crate::analysis::{Dependences, Effects};
+use crate::diag::Span;
 use crate::ir::*;
 use crate::transform::{Band, Rewriter};
 
@@ -105,7 +106,8 @@ impl Lifter {
             [only] if let Some(band) = Band::of(only) => band,
             _ => Band { levels: vec![], body: each.body.clone() },
         };
-        let Some(Update { place, step, is_conditional }) = self.read_update(r, &band.body) else {
+        let Some(Update { place, span, step, is_conditional }) = self.read_update(r, &band.body)
+        else {
             return false;
         };
         // The update's own loads aside, nothing may touch what it stores.
@@ -139,6 +141,7 @@ impl Lifter {
             (!is_entered && !may_touch).then(|| r.compare(ScalarOp::Lt, &axis.start, &axis.end));
         band.body = r.effects(|b| {
             let total = step.reduce(b, axis);
+            b.span = span;
             let running = b.load_access(place.clone());
             let next = step.combine(b, running, total);
             b.effect(Op::Store(place, next));
@@ -167,8 +170,11 @@ impl Lifter {
         subst.apply_to_block(&mut block, b.values);
         let block = b.block(|b| as_selects(b, block));
         let step = Step::read(b, &block.stmts, running, block.exit.operands[0], self.strict)?;
+        let mut stores = Vec::new();
+        body.walk(&mut |it| stores.extend(matches!(it.op, Op::Store(..)).then_some(it.span)));
         Some(Update {
             place,
+            span: stores.pop()?,
             step,
             is_conditional: !matches!(body.stmts.last()?.op, Op::Store(..)),
         })
@@ -178,6 +184,8 @@ impl Lifter {
 /// A reduction into an element.
 struct Update {
     place: Access,
+    /// The store, which is where an index out of bounds is reported.
+    span: Span,
     step: Step,
     is_conditional: bool,
 }

@@ -56,12 +56,13 @@ fn form(r: &mut Rewriter, Band { levels, mut body }: Band) -> Option<Block> {
         axes.push(axis);
     }
     unused.is_empty().then_some(())?;
-    body.stmts.pop();
+    let span = body.stmts.pop()?.span;
     body.exit.operands.push(element);
     let ty =
         Type::tensor(r.values.elem(place.base), axes.iter().map(Axis::size).collect::<Shape>());
     Some(r.effects(|b| {
         let stage = b.emit(Op::Stage(Nest { axes, body }), ty);
+        b.span = span;
         b.effect(Op::StoreSlice(Slice { base: place.base, subscripts }, stage.into()));
     }))
 }
