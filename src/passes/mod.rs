@@ -37,6 +37,7 @@ mod tile;
 mod tile_model;
 mod triangles;
 mod vectorize;
+mod wavefront;
 
 pub use codegen_report::{Bound, CodeCounts, CodeGenerationAnalyzer, KernelCode, LineCode};
 pub use options::Options;
@@ -139,6 +140,7 @@ pub fn all() -> &'static [Pass] {
         lower::BUFFERIZE,
         triangles::PASS,
         share::PASS,
+        wavefront::PASS,
         register_tile::PASS,
         tile::PASS,
         pack::PASS,

@@ -14,7 +14,7 @@ const LEVELS: &[(u8, &str)] = &[
     (3, "factor"),
     (1, "precompute"),
     (1, "bufferize,fold,dce"),
-    (3, "block-triangles,share-streams"),
+    (3, "block-triangles,share-streams,wavefront"),
     (2, "register-tile"),
     (3, "tile,pack,precompute,pad"),
     (2, "parallelize,math,vectorize"),
