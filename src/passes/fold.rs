@@ -24,6 +24,11 @@ pub(super) fn run(func: &mut Func, cx: &mut Context) {
     rewrite(func, &mut Fold { sources: FxHashMap::default(), is_planned, cx });
 }
 
+/// The rule, for code whose memory is not planned.
+pub(super) fn rule(cx: &mut Context) -> impl Rule {
+    Fold { sources: FxHashMap::default(), is_planned: false, cx }
+}
+
 struct Fold<'c> {
     /// The ops that define inline constants and views, to look through.
     sources: FxHashMap<Value, Op>,

@@ -19,6 +19,7 @@ mod inline;
 mod layout_report;
 mod licm;
 mod lift;
+mod loops;
 mod lower;
 mod math;
 mod options;
@@ -40,6 +41,7 @@ mod vectorize;
 mod wavefront;
 
 pub use codegen_report::{Bound, CodeCounts, CodeGenerationAnalyzer, KernelCode, LineCode};
+pub use loops::{LoopChange, LoopOptimization, LoopOptimizer};
 pub use options::Options;
 pub use pipeline::{Instrument, Pipeline};
 
@@ -141,6 +143,18 @@ pub fn all() -> &'static [Pass] {
         triangles::PASS,
         share::PASS,
         wavefront::PASS,
+        loops::FAMILY,
+        loops::restructure::PASS,
+        loops::unroll::PASS,
+        loops::unroll_jam::PASS,
+        loops::peel::PASS,
+        loops::unswitch::PASS,
+        loops::interchange::PASS,
+        loops::skew::PASS,
+        loops::fission::PASS,
+        loops::fuse_loops::PASS,
+        loops::find_parallel::PASS,
+        loops::report::PRINT,
         register_tile::PASS,
         tile::PASS,
         pack::PASS,

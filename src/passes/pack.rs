@@ -4,6 +4,8 @@
 //! is made just outside the loops that reuse it; for a constant, outside all loops, from where
 //! `precompute` takes it.
 
+mod directed;
+
 use super::tile::REUSE_TO_PACK;
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Effects, may_fail};
@@ -15,7 +17,8 @@ pub const PASS: Pass = Pass::new(
     "pack",
     "Copy the operands of register tiles into the order in which they are read",
     Run::Func(run),
-);
+)
+.directed(&["buffer", "loop", "func"], directed::run);
 
 fn run(func: &mut Func, cx: &mut Context) {
     let constants = ConstantPart::of(func).values;

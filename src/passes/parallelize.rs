@@ -1,5 +1,6 @@
 //! Chooses the loops whose iterations become tasks of the thread pool.
 
+use super::loops::{find_parallel, schedule};
 use super::{Context, Pass, Run};
 use crate::analysis::Cost;
 use crate::ir::*;
@@ -9,7 +10,8 @@ pub const PASS: Pass = Pass::new(
     "parallelize",
     "Run parallel loops and long reductions on the thread pool, where that pays",
     Run::Func(run),
-);
+)
+.directed(&["loop", "loops", "func"], schedule::parallelize);
 
 /// Less work than this is done before other cores could be told of it and fetch its data.
 const FEWEST_CYCLES: f64 = 8_000.0;
@@ -24,6 +26,7 @@ const FAIR_BALANCE: f64 = 0.85;
 const MOST_PARTS: i64 = 64;
 
 fn run(func: &mut Func, cx: &mut Context) {
+    find_parallel::run(func, cx);
     lower_stages(func);
     rewrite(func, &mut Parallelize { cx });
 }

@@ -1,5 +1,6 @@
 //! Splits each innermost band of parallel loops into register tiles, as `#jam` and `#vector` loops.
 
+use super::loops::schedule;
 use super::tile_model::{Model, Side};
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Variance};
@@ -11,7 +12,8 @@ pub const PASS: Pass = Pass::new(
     "register-tile",
     "Choose which iterations of parallel loops share vectors and registers",
     Run::Func(run),
-);
+)
+.directed(schedule::TILE_OPTIONS, schedule::register_tile);
 
 pub(super) fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);

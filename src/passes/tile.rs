@@ -4,6 +4,7 @@
 //! tile. Each row of tiles sweeps the same panels. So panels are taken in blocks that stay in the
 //! second-level cache while all rows pass, and a long reduction is cut so that a block holds several.
 
+use super::loops::schedule;
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Effects, Facts, Variance};
 use crate::ir::*;
@@ -11,7 +12,8 @@ use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
 use rustc_hash::FxHashSet;
 
 pub const PASS: Pass =
-    Pass::new("tile", "Block loops so that the data they reuse stays in cache", Run::Func(run));
+    Pass::new("tile", "Block loops so that the data they reuse stays in cache", Run::Func(run))
+        .directed(schedule::TILE_OPTIONS, schedule::tile);
 
 /// With fewer rows of tiles than this, panels are read where they lie, and not packed.
 pub const REUSE_TO_PACK: i64 = 4;

@@ -1,6 +1,9 @@
 //! Turns `#vector` and `#jam` loops into straight-line code, and reductions into loops that carry
 //! accumulators. Inner loops go first, so a register tile is vectorised and then jammed.
 
+mod directed;
+
+use super::loops::find_parallel;
 use super::tile_model::{interleave, lanes_for, reduction_lanes};
 use super::{Context, Pass, Run};
 use crate::analysis::{Facts, Variance};
@@ -13,7 +16,8 @@ pub const PASS: Pass = Pass::new(
     "vectorize",
     "Turn register tiles and reductions into explicit vector code",
     Run::Func(run),
-);
+)
+.directed(&["loop", "loops", "factor", "func"], directed::run);
 
 /// A marked loop makes at most this many copies of its body at a time, and none past this size.
 const MOST_COPIES: i64 = 32;
@@ -23,6 +27,7 @@ const MOST_STATEMENTS: usize = 50_000;
 const LIGHT_BODY: usize = 12;
 
 fn run(func: &mut Func, cx: &mut Context) {
+    find_parallel::run(func, cx);
     super::register_tile::run(func, cx);
     rewrite(func, &mut Vectorize { cx, marked: Vec::new() });
 }

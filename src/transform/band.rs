@@ -1,4 +1,5 @@
-//! Perfect nests of parallel loops, taken apart so that their levels can be split and reordered.
+//! Perfect nests of loops, taken apart so that their levels can be split and reordered. Parallel
+//! ones can be freely; `reorder.rs` takes apart the others, and asks their dependences.
 
 use crate::ir::*;
 
@@ -84,7 +85,7 @@ impl Band {
         self.levels.insert(0, Level { axis, mode: merged[0].mode });
     }
 
-    fn substitute(&mut self, b: &mut Builder, var: Value, index: Expr) {
+    pub(super) fn substitute(&mut self, b: &mut Builder, var: Value, index: Expr) {
         b.substitute(
             self.levels.iter_mut().map(|level| &mut level.axis),
             &mut self.body,

@@ -103,7 +103,8 @@ impl Rewriter<'_> {
         }
     }
 
-    fn rebuild(&mut self, block: &mut Block, rule: &mut impl Rule) {
+    /// Rewrites a block in place, as if it stood here.
+    pub fn rebuild(&mut self, block: &mut Block, rule: &mut impl Rule) {
         let outer = std::mem::replace(&mut self.b.stmts, Vec::with_capacity(block.stmts.len()));
         rule.open_block();
         *block = self.visit_all(std::mem::take(block), rule);

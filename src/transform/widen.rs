@@ -81,10 +81,22 @@ fn has_vectors(stmt: &Stmt, values: &Values) -> bool {
 /// and no free reduction left. Straight-line code is emitted a replica at a time, which keeps few
 /// registers live; loops and branches that are the same for all are shared.
 pub fn widen(b: &mut Builder, var: Value, body: &Block, replicas: &[Replica]) -> Vec<Operands> {
+    widen_dependent(b, var, &[], body, replicas)
+}
+
+/// As [`widen`], without lanes, for iterations that depend on each other through the buffers in
+/// `changing`, in ways that lockstep respects. Each replica accesses those for itself.
+pub(super) fn widen_dependent(
+    b: &mut Builder,
+    var: Value,
+    changing: &[Value],
+    body: &Block,
+    replicas: &[Replica],
+) -> Vec<Operands> {
     if replicas.is_empty() {
         return Vec::new();
     }
-    let variance = Variance::of(&[var], body);
+    let variance = Variance::of(&[&[var], changing].concat(), body);
     let start = |replica: &Replica| {
         let mut subst = Subst::default();
         let lanes = replica.lanes.map_or(0.into(), |lanes| Expr::from(Atom::Lanes(lanes)));

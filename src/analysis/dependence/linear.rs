@@ -4,7 +4,7 @@ use super::system::{Row, Stop, System};
 use crate::analysis::{Facts, Interval};
 use crate::ir::{Atom, Expr, Term, Value, Values};
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// A constant, and the coefficients of some [`Variables`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub struct Linear {
 }
 
 /// What holds where an access runs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Domain {
     pub zeros: Vec<Linear>,
     pub naturals: Vec<Linear>,
@@ -62,19 +62,20 @@ impl Variables {
 pub struct Columns<'v> {
     variables: &'v Variables,
     shared: usize,
-    keys: SmallVec<[(usize, usize); 16]>,
+    keys: Vec<(usize, usize)>,
     system: System,
 }
 
 impl<'v> Columns<'v> {
     /// A system that has no constraints.
     pub fn new(variables: &'v Variables, shared: usize) -> Self {
-        Self { variables, shared, keys: SmallVec::new(), system: System::default() }
+        Self { variables, shared, keys: Vec::new(), system: System::default() }
     }
 
     /// A form at one run.
     pub fn row(&mut self, linear: &Linear, run: usize) -> Row {
-        let mut row: Row = smallvec![linear.constant];
+        let mut row = vec![0; self.keys.len() + 1];
+        row[0] = linear.constant;
         for &(variable, coefficient) in &linear.terms {
             let key = (variable, run * usize::from(self.variables.known[variable].0 > self.shared));
             let column = 1 + self.keys.iter().position(|&each| each == key).unwrap_or_else(|| {

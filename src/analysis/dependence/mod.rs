@@ -63,7 +63,7 @@ pub struct Loop {
 }
 
 /// Where a statement is in the one around it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     /// Which of that one's blocks it is in.
     pub block: usize,
@@ -114,6 +114,17 @@ impl Dependence {
     /// Whether a rewrite that keeps updates whole must respect it. `strict` is `-fp=strict`.
     pub fn binds(&self, strict: bool) -> bool {
         !self.is_reduction || strict && self.is_float
+    }
+
+    /// The same two accesses in the other order.
+    pub fn reversed(&self) -> Self {
+        let negate = |it: &Distance| Distance {
+            least: it.greatest.and_then(i64::checked_neg),
+            greatest: it.least.and_then(i64::checked_neg),
+        };
+        let kind = [Kind::Anti, Kind::Flow, Kind::Output][self.kind as usize];
+        let distances = self.distances.iter().map(negate).collect();
+        Self { kind, source: self.sink, sink: self.source, distances, ..*self }
     }
 }
 

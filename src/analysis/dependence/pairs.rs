@@ -7,9 +7,10 @@ use super::system::{Stop, System};
 use super::{Dependence, Distance, Kind, Site};
 use crate::analysis::Facts;
 use crate::ir::Values;
+use rustc_hash::FxHashMap;
 
 /// How many rows all the eliminations for one nest may go through: some tens of milliseconds.
-const FUEL: usize = 1_000_000;
+const FUEL: usize = 300_000;
 
 /// A buffer with more pairs of accesses than this is not analysed, which keeps time linear.
 const MOST_PAIRS: usize = 4096;
@@ -27,7 +28,14 @@ pub fn find(survey: &mut Survey, facts: &Facts, values: &Values) -> Vec<Dependen
         let mut reader = Reader { survey, facts, values, fuel: &mut fuel };
         let axes =
             (0..rank).filter(|_| !is_too_many).map(|axis| reader.axis(sites, axis)).collect();
-        let mut buffer = Buffer { survey, facts, values, sites, axes, found: &mut found };
+        let is_alike = |a: usize, b: usize| {
+            survey.sites[a].loops == survey.sites[b].loops && survey.reaches[a] == survey.reaches[b]
+        };
+        let first_alike =
+            |&site: &usize| sites.iter().position(|&it| is_too_many || is_alike(it, site));
+        let classes = sites.iter().filter_map(first_alike).collect();
+        let (answers, found) = (FxHashMap::default(), &mut found);
+        let mut buffer = Buffer { survey, facts, values, sites, axes, classes, answers, found };
         for first in 0..sites.len() {
             if is_too_many {
                 // Linking each access to the next both ways keeps all of them in order.
@@ -55,6 +63,10 @@ struct Buffer<'a> {
     sites: &'a [usize],
     /// For each axis, the subscript at each site.
     axes: Vec<Vec<Option<Subscript>>>,
+    /// For each site, the first that touches the same elements in the same iterations.
+    classes: Vec<usize>,
+    /// The distances found from one class to another, with so many loops shared.
+    answers: FxHashMap<([usize; 2], usize), Result<Vec<Distance>, Stop>>,
     found: &'a mut Vec<Dependence>,
 }
 
@@ -68,18 +80,16 @@ impl Buffer<'_> {
         let outermost = self.survey.variables.depths.get(&a.buffer).copied().unwrap_or(0);
         for shared in outermost..=common.len() {
             let carrier = common.get(shared).copied();
-            let directions: &[_] = match carrier {
-                Some(at) if self.survey.loops[at].is_claimed_parallel => continue,
-                Some(_) if first != second => &[(first, second, 1), (second, first, -1)],
-                None if a.path == b.path => continue,
-                None if *fuel > 0 && self.are_alternatives(a, b, common) => continue,
-                _ => &[(first, second, 1)],
+            let directions = match carrier {
+                Some(at) if self.survey.loops[at].is_claimed_parallel => 0,
+                Some(_) if first != second => 2,
+                None if a.path == b.path => 0,
+                None if *fuel > 0 && self.are_alternatives(a, b, common) => 0,
+                _ => 1,
             };
-            let system =
-                if *fuel == 0 { Err(Stop::TooHard) } else { self.system(pair, common, shared) };
-            for &(source, sink, sign) in directions {
-                let measure = |system| self.measure(system, &common[shared..], sign, fuel);
-                let (inner, is_assumed) = match system.clone().and_then(measure) {
+            for ends in [pair, [pair[1], pair[0]]].into_iter().take(directions) {
+                let [source, sink] = ends.map(|at| self.sites[at]);
+                let (inner, is_assumed) = match self.answer(ends, common, shared, fuel) {
                     Ok(inner) => (inner, false),
                     Err(Stop::Infeasible) => continue,
                     Err(Stop::TooHard) => (unknown(common.len() - shared), true),
@@ -97,6 +107,26 @@ impl Buffer<'_> {
                 });
             }
         }
+    }
+
+    /// The distances from one site to another in the `common` loops after the `shared` ones.
+    fn answer(
+        &mut self,
+        ends: [usize; 2],
+        common: &[usize],
+        shared: usize,
+        fuel: &mut usize,
+    ) -> Result<Vec<Distance>, Stop> {
+        let key = (ends.map(|at| self.classes[at]), shared);
+        if *fuel == 0 {
+            return Err(Stop::TooHard);
+        }
+        if !self.answers.contains_key(&key) {
+            let system = self.system(ends, common, shared);
+            let answer = system.and_then(|it| self.measure(it, &common[shared..], fuel));
+            self.answers.insert(key, answer);
+        }
+        self.answers[&key].clone()
     }
 
     /// Whether two sites are in different branches of one `if`.
@@ -128,25 +158,24 @@ impl Buffer<'_> {
         columns.solve(forms)
     }
 
-    /// The distances in `loops` when the first of them carries the dependence, from the first
-    /// site of the pair to the second or, with a `sign` of -1, the other way.
+    /// The distances in `loops` when the first of them carries the dependence.
     fn measure(
         &self,
         mut system: System,
         loops: &[usize],
-        sign: i64,
         fuel: &mut usize,
     ) -> Result<Vec<Distance>, Stop> {
-        for number in system.forms.iter_mut().flatten() {
-            *number = number.checked_mul(sign).ok_or(Stop::TooHard)?;
-        }
+        *fuel = fuel.saturating_sub(system.naturals.len());
         let is_counted = |at: usize| self.survey.ranges[at].is_some();
         if loops.first().is_some_and(|&carrier| is_counted(carrier)) {
             let mut is_later = system.forms[0].clone();
             is_later[0] = is_later[0].checked_sub(1).ok_or(Stop::TooHard)?;
             system.naturals.push(is_later);
         }
-        system.check(fuel)?;
+        // Finding the range of a form that is not constant makes this check too.
+        if system.forms.iter().all(|form| form[1..].iter().all(|&it| it == 0)) {
+            system.check(fuel)?;
+        }
         let mut distances = unknown(loops.len());
         for ((distance, form), &at) in distances.iter_mut().zip(&system.forms).zip(loops) {
             if is_counted(at) {

@@ -14,7 +14,7 @@ const MOST_CONSTRAINTS: usize = 48;
 const RECENT_CONDITIONS: usize = 8;
 
 /// What the test of a pair needs to know about a [`Site`].
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Reach {
     /// The resolved index of each axis, or nothing if it may touch any position.
     pub indices: Vec<Option<Expr>>,

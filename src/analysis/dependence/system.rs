@@ -2,10 +2,9 @@
 //! inequalities by Fourier–Motzkin elimination, rounding each new one to the integers.
 
 use super::Distance;
-use smallvec::SmallVec;
 
 /// A constant, and then a coefficient for each variable.
-pub type Row = SmallVec<[i64; 16]>;
+pub type Row = Vec<i64>;
 
 /// One elimination may leave at most this many inequalities.
 const MOST_ROWS: usize = 256;
@@ -46,6 +45,7 @@ impl System {
                 other[value.0] = 0;
             }
         }
+        self.naturals = tightened(std::mem::take(&mut self.naturals))?;
         Ok(())
     }
 
@@ -58,7 +58,7 @@ impl System {
         let mut form = form.clone();
         let column = system.isolate(&mut form)?.expect("the form has a variable");
         let mut range = Distance::ANY;
-        for row in project(system.naturals, column, fuel)? {
+        for row in project(tightened(system.naturals)?, column, fuel)? {
             // Rounding has left `x + c >= 0` or `c - x >= 0`.
             let is_lower = (row[column] > 0) == (form[column] > 0);
             let limit = (row[0].checked_mul(-row[column]))
@@ -73,7 +73,7 @@ impl System {
 
     /// Succeeds if there may be a solution. There must be no equalities left.
     pub fn check(&self, fuel: &mut usize) -> Result<(), Stop> {
-        project(self.naturals.clone(), 0, fuel).map(drop)
+        project(tightened(self.naturals.clone())?, 0, fuel).map(drop)
     }
 
     /// Every row.
@@ -88,7 +88,7 @@ impl System {
             let Some(pivot) = used.clone().min_by_key(|&column| row[column].unsigned_abs()) else {
                 return Ok(None);
             };
-            let others: SmallVec<[_; 8]> = used.filter(|&column| column != pivot).collect();
+            let others: Vec<_> = used.filter(|&column| column != pivot).collect();
             if others.is_empty() {
                 return Ok(Some(pivot));
             }
@@ -103,61 +103,92 @@ impl System {
 }
 
 fn subtract_column(row: &mut Row, column: usize, (from, times): (usize, i64)) -> Result<(), Stop> {
+    if row[from] == 0 {
+        return Ok(());
+    }
     let part = row[from].checked_mul(times);
     row[column] = part.and_then(|part| row[column].checked_sub(part)).ok_or(Stop::TooHard)?;
     Ok(())
 }
 
-/// Eliminates every variable but that of the column `kept`.
+/// Eliminates every variable but that of the column `kept`. The rows have been [tightened](tighten).
 fn project(mut rows: Vec<Row>, kept: usize, fuel: &mut usize) -> Result<Vec<Row>, Stop> {
     loop {
-        tighten(&mut rows)?;
-        *fuel = fuel.checked_sub(rows.len()).ok_or(Stop::TooHard)?;
-        let columns = (1..rows.first().map_or(0, Row::len)).filter(|&column| column != kept);
-        let prices = columns.filter_map(|column| Some((price(&rows, column)?, column)));
-        let Some(((_, count), column)) = prices.min() else { return Ok(rows) };
-        if count > MOST_ROWS {
+        *fuel = fuel.saturating_sub(rows.len());
+        if *fuel == 0 {
+            return Err(Stop::TooHard);
+        }
+        let signs = Signs::of(&rows);
+        let used = || (1..signs.len()).filter(|&it| it != kept && signs[it].counts != [0; 2]);
+        // A variable that is bounded on one side only can always satisfy its rows.
+        let loose: Vec<_> = used().filter(|&column| signs[column].counts.contains(&0)).collect();
+        if !loose.is_empty() {
+            rows.retain(|row| loose.iter().all(|&column| row[column] == 0));
+            continue;
+        }
+        let Some(column) = used().min_by_key(|&it| signs[it].price()) else { return Ok(rows) };
+        if signs[column].price().1 > MOST_ROWS {
             return Err(Stop::TooHard);
         }
         let bounds: Vec<_> = rows.extract_if(.., |row| row[column] != 0).collect();
         for lower in bounds.iter().filter(|row| row[column] > 0) {
             for upper in bounds.iter().filter(|row| row[column] < 0) {
-                let cancel = |(&a, &b): (&i64, &i64)| {
-                    b.checked_mul(lower[column])?.checked_sub(a.checked_mul(upper[column])?)
-                };
+                let (up, down) = (lower[column], upper[column]);
+                let cancel =
+                    |(&a, &b): (&i64, &i64)| b.checked_mul(up)?.checked_sub(a.checked_mul(down)?);
                 let row: Option<Row> = lower.iter().zip(upper).map(cancel).collect();
-                rows.push(row.ok_or(Stop::TooHard)?);
+                tighten(&mut rows, row.ok_or(Stop::TooHard)?)?;
             }
         }
     }
 }
 
-/// Whether eliminating a variable may admit false solutions, and how many rows it makes.
-fn price(rows: &[Row], column: usize) -> Option<(bool, usize)> {
-    let (mut counts, mut is_steep) = ([0; 2], [false; 2]);
-    for coefficient in rows.iter().map(|row| row[column]).filter(|&each| each != 0) {
-        let side = usize::from(coefficient > 0);
-        counts[side] += 1;
-        is_steep[side] |= coefficient.unsigned_abs() > 1;
-    }
-    (counts != [0; 2]).then_some((is_steep == [true; 2], counts[0] * counts[1]))
+/// How many rows bound a variable from above and from below, and whether any does so steeply.
+#[derive(Clone, Copy, Default)]
+struct Signs {
+    counts: [usize; 2],
+    is_steep: [bool; 2],
 }
 
-/// Rounds each inequality to the integers, and keeps the strongest of those that are parallel.
-fn tighten(rows: &mut Vec<Row>) -> Result<(), Stop> {
-    for row in rows.iter_mut() {
-        match i64::try_from(row[1..].iter().fold(0, |all, each| gcd(all, each.unsigned_abs()))) {
-            Ok(0) if row[0] < 0 => return Err(Stop::Infeasible),
-            Ok(0) => row.clear(),
-            Ok(1) => {}
-            Ok(divisor) => row.iter_mut().for_each(|each| *each = each.div_euclid(divisor)),
-            Err(_) => return Err(Stop::TooHard),
+impl Signs {
+    /// Those of each column.
+    fn of(rows: &[Row]) -> Vec<Self> {
+        let mut all = vec![Self::default(); rows.first().map_or(0, Row::len)];
+        for row in rows {
+            for (signs, &coefficient) in all.iter_mut().zip(row).filter(|it| *it.1 != 0) {
+                let side = usize::from(coefficient > 0);
+                signs.counts[side] += 1;
+                signs.is_steep[side] |= coefficient.unsigned_abs() > 1;
+            }
         }
+        all
     }
-    rows.retain(|row| !row.is_empty());
-    rows.sort_unstable_by(|a, b| (&a[1..], a[0]).cmp(&(&b[1..], b[0])));
-    rows.dedup_by(|a, b| a[1..] == b[1..]);
+
+    /// Whether eliminating the variable may admit false solutions, and how many rows it makes.
+    fn price(self) -> (bool, usize) {
+        (self.is_steep == [true; 2], self.counts[0] * self.counts[1])
+    }
+}
+
+/// Adds an inequality, rounded to the integers. Of those that are parallel the strongest stays.
+fn tighten(rows: &mut Vec<Row>, mut row: Row) -> Result<(), Stop> {
+    match i64::try_from(row[1..].iter().fold(0, |all, each| gcd(each.unsigned_abs(), all))) {
+        Ok(0) => return if row[0] < 0 { Err(Stop::Infeasible) } else { Ok(()) },
+        Ok(1) => {}
+        Ok(divisor) => row.iter_mut().for_each(|each| *each = each.div_euclid(divisor)),
+        Err(_) => return Err(Stop::TooHard),
+    }
+    match rows.iter_mut().find(|other| other[1..] == row[1..]) {
+        Some(other) => other[0] = other[0].min(row[0]),
+        None => rows.push(row),
+    }
     Ok(())
+}
+
+fn tightened(rows: impl IntoIterator<Item = Row>) -> Result<Vec<Row>, Stop> {
+    let mut kept = Vec::new();
+    rows.into_iter().try_for_each(|row| tighten(&mut kept, row))?;
+    Ok(kept)
 }
 
 /// The greatest common divisor, of which 0 is the identity.
