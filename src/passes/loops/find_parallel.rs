@@ -28,7 +28,8 @@ pub fn check_independent(r: &mut Rewriter, stmt: &Stmt, var: Value) -> Result<()
 
 /// Refuses a loop that carries one of these dependences, showing a flow of data if there is one.
 pub fn verdict(found: &Dependences, var: Value, values: &Values) -> Result<()> {
-    let reason = || Diagnostic::error("it carries a dependence");
+    let reason =
+        || Diagnostic::error(format!("`{}` carries a dependence", values.show_operand(var)));
     let obstacle = found.carried_by(var).min_by_key(|it| it.kind as usize);
     obstacle.map_or(Ok(()), |it| Err(found.explain(it, reason(), values)))
 }

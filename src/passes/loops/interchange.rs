@@ -60,8 +60,10 @@ fn as_named(r: &mut Rewriter, stmt: &Stmt, request: &Request) -> crate::diag::Re
 /// Fills each place, from the outside, with the costliest loop that may go there.
 fn by_strides(r: &mut Rewriter, stmt: &Stmt, strict: bool) -> crate::diag::Result<Option<Band>> {
     let loops = Reordering::nest(stmt, r.values);
+    let body = &loops[loops.len() - 1].body;
     let is_tile = loops.iter().any(|each| matches!(each.mode, Mode::Jam | Mode::Vector));
-    let costs: Vec<_> = loops.iter().take(DEEPEST).map(|each| bytes_fetched(each, r)).collect();
+    let costs: Vec<_> =
+        loops.iter().take(DEEPEST).map(|each| bytes_fetched(each.axis.var, body, r)).collect();
     if is_tile || costs.is_sorted_by(|outer, inner| outer >= inner) {
         return Ok(None);
     }
@@ -84,11 +86,10 @@ fn by_strides(r: &mut Rewriter, stmt: &Stmt, strict: bool) -> crate::diag::Resul
     nest.permute(r, if order == vars { &wanted } else { &order }, strict).map(Some)
 }
 
-/// How much new memory an iteration of a loop would bring into the cache, were it innermost.
-fn bytes_fetched(each: &For, r: &Rewriter) -> usize {
-    let var = each.axis.var;
-    let (variance, mut accesses) = (Variance::of(&[var], &each.body), FxHashSet::default());
-    each.body.walk(&mut |stmt| accesses.extend(stmt.op.access()));
+/// How much new memory an iteration of `var` would bring into the cache, were it just around `body`.
+fn bytes_fetched(var: Value, body: &Block, r: &Rewriter) -> usize {
+    let (variance, mut accesses) = (Variance::of(&[var], body), FxHashSet::default());
+    body.walk(&mut |stmt| accesses.extend(stmt.op.access()));
     let bytes = |access: &Access| {
         let indices = access.indices.iter().map(|it| r.facts.resolve(it, r.values)).collect();
         match variance.stride(&Access { indices, ..*access }, var, r.values) {

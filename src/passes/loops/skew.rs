@@ -20,7 +20,7 @@ pub const PASS: Pass = Pass::new(
     }
 });
 
-const STEP: Step = Step { verb: "skew", idle: "they are not nested", is_top_down: false, run };
+const STEP: Step = Step { verb: "skew", idle: "they are not nested", is_top_down: true, run };
 
 /// A steeper skew leaves tiles mostly empty.
 const STEEPEST: i64 = 64;
