@@ -15,6 +15,9 @@ const FUEL: usize = 300_000;
 /// A buffer with more pairs of accesses than this is not analysed, which keeps time linear.
 const MOST_PAIRS: usize = 4096;
 
+/// Nor are two accesses with more loops around them than this.
+const DEEPEST: usize = 16;
+
 /// The dependences among the sites of a survey.
 pub fn find(survey: &mut Survey, facts: &Facts, values: &Values) -> Vec<Dependence> {
     let mut order: Vec<_> = (0..survey.sites.len()).collect();
@@ -118,7 +121,7 @@ impl Buffer<'_> {
         fuel: &mut usize,
     ) -> Result<Vec<Distance>, Stop> {
         let key = (ends.map(|at| self.classes[at]), shared);
-        if *fuel == 0 {
+        if *fuel == 0 || common.len() > DEEPEST {
             return Err(Stop::TooHard);
         }
         if !self.answers.contains_key(&key) {
