@@ -32,6 +32,14 @@ pub struct System {
 impl System {
     /// Removes the equalities, each with one variable.
     pub fn solve_equalities(&mut self) -> Result<(), Stop> {
+        let mut pending = std::mem::take(&mut self.zeros);
+        while let Some(row) = pending.pop() {
+            match self.digits(&row) {
+                Some(digits) => pending.extend(digits),
+                None => self.zeros.push(row),
+            }
+        }
+        self.zeros.reverse();
         while let Some(mut row) = self.zeros.pop() {
             let value = match self.isolate(&mut row)? {
                 None if row[0] == 0 => continue,
@@ -47,6 +55,32 @@ impl System {
         }
         self.naturals = tightened(std::mem::take(&mut self.naturals))?;
         Ok(())
+    }
+
+    /// Splits an equality such as `15 * a + 5 * b + c = 0` in two, where the terms that are no
+    /// multiples of some coefficient can add up to only one multiple. Elimination would miss that.
+    fn digits(&self, row: &Row) -> Option<[Row; 2]> {
+        let bound = |column: usize, sign: i64| {
+            let is_own =
+                |it: &&Row| (1..it.len()).all(|at| it[at] == if at == column { sign } else { 0 });
+            self.naturals.iter().filter(is_own).map(|it| i128::from(it[0])).min()
+        };
+        row[1..].iter().filter(|it| it.unsigned_abs() > 1).find_map(|&base| {
+            let mut low: Row = row.iter().map(|&it| if it % base == 0 { 0 } else { it }).collect();
+            let (mut least, mut greatest) = (0i128, 0i128);
+            for (column, &by) in low.iter().enumerate().skip(1).filter(|it| *it.1 != 0) {
+                let ends = [-bound(column, 1)?, bound(column, -1)?].map(|end| end * i128::from(by));
+                least = least.checked_add(ends[0].min(ends[1]))?;
+                greatest = greatest.checked_add(ends[0].max(ends[1]))?;
+            }
+            // The low terms must be the one number in their range that the others can cancel.
+            let base = i128::from(base).abs();
+            let total = least.checked_add((-i128::from(row[0]) - least % base).rem_euclid(base))?;
+            (least < greatest && greatest.checked_sub(total)? < base).then_some(())?;
+            low[0] = i64::try_from(total).ok()?.checked_neg()?;
+            let high = row.iter().zip(&low).map(|(all, low)| all.checked_sub(*low));
+            Some([high.collect::<Option<_>>()?, low])
+        })
     }
 
     /// Bounds on a form. There must be no equalities left.
