@@ -1,17 +1,37 @@
 //! Raises plain loops to stages, so that they are scheduled like any tensor op.
 
 use super::{Context, Pass, Run};
-use crate::analysis::dependence::Kind;
 use crate::diag::Diagnostic;
 use crate::ir::{Func, Values};
-use crate::transform::{Outcome, Refusal, form_stages, normalize_loops};
+use crate::transform::{Outcome, Refusal, form_stages, name_stages, normalize_loops};
+
+/// The passes before `normalize-loops`, those after it, or all of them.
+macro_rules! steps {
+    (before) => {
+        "fold,cse,forward,fold,cse"
+    };
+    (after $form:literal) => {
+        concat!("forward,fold,cse,", $form, ",forward,cse,dse")
+    };
+    ($form:literal) => {
+        concat!(steps!(before), ",normalize-loops,", steps!(after $form))
+    };
+}
+
+/// What `lift` runs before it normalises loops, and then before it names stages.
+pub const PREPARE: &str = steps!(before);
+pub const FINISH: &str = steps!(after "form-flat-stages");
 
 pub const PASS: Pass = Pass::new(
     "lift",
-    "Turn loop nests into stages, whatever their spelling",
-    Run::Passes(
-        "fold,cse,forward,fold,cse,normalize-loops,forward,fold,cse,form-stages,forward,dse",
-    ),
+    "Turn loop nests into stages, whatever their spelling, and stages into named ops",
+    Run::Passes(concat!(steps!("form-flat-stages"), ",name-stages")),
+);
+
+pub const STAGES: Pass = Pass::new(
+    "lift-stages",
+    "The part of `lift` that scheduling needs: no names, and no views for flat indices",
+    Run::Passes(steps!("form-stages")),
 );
 
 pub const NORMALIZE: Pass = Pass::new(
@@ -23,43 +43,50 @@ pub const NORMALIZE: Pass = Pass::new(
 pub const FORM: Pass = Pass::new(
     "form-stages",
     "Write parallel loops that fill a box of a buffer as a stage",
-    Run::Func(|func, cx| {
-        form_stages(func).into_iter().for_each(|span| cx.passed(span, "lifted to a stage"))
-    }),
+    Run::Func(|func, cx| form(func, cx, false)),
 );
+
+pub const FORM_FLAT: Pass = Pass::new(
+    "form-flat-stages",
+    "As `form-stages`, and store a view of the stage where one index runs over several axes",
+    Run::Func(|func, cx| form(func, cx, true)),
+);
+
+pub const NAME: Pass = Pass::new(
+    "name-stages",
+    "Replace stages by the named ops that mean exactly the same",
+    Run::Func(name),
+);
+
+fn name(func: &mut Func, cx: &mut Context) {
+    for (span, name, is_replaced) in name_stages(func, cx.strict) {
+        match is_replaced {
+            true => cx.passed(span, format!("this is `{name}`")),
+            false => cx.missed(span, format!("this stays a stage: it is not exactly `{name}`")),
+        }
+    }
+}
+
+fn form(func: &mut Func, cx: &mut Context, unflatten: bool) {
+    form_stages(func, unflatten).into_iter().for_each(|span| cx.passed(span, "lifted to a stage"))
+}
 
 fn normalize(func: &mut Func, cx: &mut Context) {
     for (span, outcome) in normalize_loops(func, cx.strict) {
         match outcome {
             Outcome::Parallel => cx.passed(span, "this loop is parallel"),
             Outcome::Reduction => cx.passed(span, "this loop is a reduction"),
+            Outcome::Ordered => cx.passed(span, "this loop is a reduction in the order written"),
             Outcome::Refused(refusal) => cx.missed_with(explain(&refusal, &func.values).at(span)),
         }
     }
 }
 
 fn explain(refusal: &Refusal, values: &Values) -> Diagnostic {
-    let because = |reason: &str| Diagnostic::error(format!("not lifted: {reason}"));
-    match *refusal {
-        Refusal::Dependence { kind, buffer, source, sink } => {
-            let (earlier, later) = match kind {
-                Kind::Flow => ("stored", "reads"),
-                Kind::Anti => ("read", "overwrites"),
-                Kind::Output => ("stored", "overwrites"),
-            };
-            let buffer = values.show_operand(buffer);
-            because(&format!(
-                "it {later} elements of `{buffer}` that an earlier iteration {earlier}"
-            ))
-            .label(source, format!("one iteration {earlier} here"))
-            .label(sink, format!("what a later one {later} here"))
-        }
-        Refusal::Recurrence(value) => {
-            because(&format!("`{}` must be computed in order", values.show_operand(value)))
-        }
-        Refusal::Returns => because("it may return"),
-        Refusal::UnknownStep => because("its trip count is not a plain expression"),
-        Refusal::Scheduled => because("it is scheduled already"),
-        Refusal::TooLarge => because("it is too large to analyse"),
-    }
+    let remark = Diagnostic::error(format!("not lifted: {}", refusal.describe(values)));
+    let Refusal::Dependence { kind, source, sink, .. } = *refusal else { return remark };
+    let (later, earlier) = kind.verbs();
+    remark
+        .label(source, format!("one iteration {earlier} here"))
+        .label(sink, format!("what a later one {later} here"))
 }

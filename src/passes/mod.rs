@@ -33,6 +33,7 @@ mod precompute;
 mod register_tile;
 mod share;
 mod specialize;
+pub mod stages;
 mod table;
 mod tile;
 mod tile_model;
@@ -131,8 +132,12 @@ pub fn all() -> &'static [Pass] {
         flow_report::PRINT,
         flow_report::DOT,
         lift::PASS,
+        lift::STAGES,
         lift::NORMALIZE,
         lift::FORM,
+        lift::FORM_FLAT,
+        lift::NAME,
+        stages::PRINT,
         lower::EXPAND,
         bounds::PASS,
         fuse::PASS,

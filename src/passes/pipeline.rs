@@ -8,7 +8,7 @@ use crate::transform::defer_mismatches;
 /// The `-O` pipelines: each row runs at its level and above.
 const LEVELS: &[(u8, &str)] = &[
     (1, "inline,fold,algebra,cse,dce"),
-    (3, "lift"),
+    (3, "lift-stages"),
     (1, "expand,fold,bounds,cse,dce"),
     (1, "contract,fuse,fold,cse,dce,contract"),
     (3, "factor"),

@@ -6,6 +6,7 @@ mod compiled;
 mod dataflow;
 mod generated;
 mod layout;
+mod lifting;
 mod loops;
 mod op_reference;
 mod opt;

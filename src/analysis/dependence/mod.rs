@@ -148,6 +148,11 @@ impl Kind {
         }
     }
 
+    /// What the later access does, and what the earlier one did.
+    pub fn verbs(self) -> (&'static str, &'static str) {
+        [("reads", "wrote"), ("overwrites", "read"), ("overwrites", "wrote")][self as usize]
+    }
+
     /// Its name in reports.
     pub fn name(self) -> &'static str {
         ["flow", "anti", "output"][self as usize]

@@ -7,7 +7,7 @@ use super::reduction::softmax;
 use super::shape::with_shape;
 use super::sizes::{agree, is_at_most, load_broadcast, replace, require_broadcast, shape_of};
 use super::typing::{bad_operand, check_same_elem, integers, rank_at_least};
-use super::{AttrKind, Named, OpDef};
+use super::{AttrKind, Guess, Named, OpDef, Spelling};
 use crate::diag::Result;
 use crate::ir::ScalarOp::{Add, Div, Le, Lt, Mul, Select, Sqrt};
 use crate::ir::{Builder, Domain, Elem, Expr, Fault, Operand, Scalar};
@@ -38,6 +38,12 @@ pub(super) const OPS: &[OpDef] = &[
         attrs: &[("interleaved", AttrKind::Bool)],
         define: |b, op| widened(b, op, |b, args| rotary_embedding(b, op, args)),
     },
+];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("attention", "sd td te st", &[("scale", Guess::Number), ("causal", Guess::Flag)])
+        .optional("s"),
+    Spelling::new("rotary_embedding", "1R 1r 1r", &[("interleaved", Guess::Flag)]),
 ];
 
 fn attention(b: &mut Builder, op: &Named, args: &[Operand]) -> Result<Operand> {

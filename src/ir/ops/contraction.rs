@@ -3,7 +3,7 @@
 use super::elementwise::widened;
 use super::sizes::{agree, agree_all, broadcast_axes, shape_of};
 use super::typing::rank_at_least;
-use super::{AttrKind, Named, OpDef};
+use super::{AttrKind, Guess, Named, OpDef, Spelling};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Builder, Combiner, Domain, Expr, Operand, ScalarOp};
 use std::collections::BTreeMap;
@@ -33,6 +33,14 @@ pub(super) const OPS: &[OpDef] = &[
         attrs: &[("equation", AttrKind::Text)],
         define: |b, op| widened(b, op, |b, args| einsum(b, op, args)),
     },
+];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("matmul", "mk kn", &[]),
+    Spelling::new("matmul", "mk k", &[]).called("matvec"),
+    Spelling::new("matmul", "k kn", &[]).called("matvec"),
+    Spelling::new("matmul", "k k", &[]).called("dot"),
+    Spelling::new("einsum", "", &[("equation", Guess::Equation)]),
 ];
 
 /// The name of an axis in a contraction. They sort as an implicit result has them.

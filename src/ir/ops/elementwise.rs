@@ -1,7 +1,7 @@
 //! Elementwise ops on tensors, and the activations that are formulas over them.
 
 use super::sizes::{broadcast_operands, load_broadcast, shape_of};
-use super::{AttrKind, Named, OpDef, one, typing};
+use super::{AttrKind, Guess, Named, OpDef, Spelling, one, typing};
 use crate::diag::Result;
 use crate::ir::ScalarOp::{self, Add, Cast, Copy, Erf, Max, Mul, Sigmoid, Tanh};
 use crate::ir::{Builder, Domain, Elem, Expr, Operand, Operands, Scalar};
@@ -38,6 +38,12 @@ pub(super) const OPS: &[OpDef] = &[
             })
         },
     },
+];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("relu", "n", &[]),
+    Spelling::new("gelu", "n", &[("approximate", Guess::Words(&["tanh"]))]),
+    Spelling::new("silu", "n", &[]),
 ];
 
 fn gelu(b: &mut Builder, op: &Named) -> Result<Operands> {

@@ -2,6 +2,7 @@
 
 use super::{define, is_composite};
 use crate::ir::{Block, Builder, Func, Op, Operand, ScalarOp, Stmt, Subst, Value, Values};
+use rustc_hash::FxHashMap;
 
 /// Replaces the composite statements that `select` picks, at any depth, and says how many.
 ///
@@ -11,15 +12,26 @@ pub fn expand(func: &mut Func, mut select: impl FnMut(&Stmt, &Values) -> bool) -
     expand_block(&mut func.body, &mut func.values, &mut select)
 }
 
-fn expand_block(
+/// As [`expand`], for one block.
+pub fn expand_block(
     block: &mut Block,
     values: &mut Values,
     select: &mut impl FnMut(&Stmt, &Values) -> bool,
 ) -> usize {
     let mut count = 0;
+    let mut stage_vars: FxHashMap<Operand, Vec<Value>> = FxHashMap::default();
     for mut stmt in std::mem::take(&mut block.stmts) {
+        if let Op::Stage(nest) = &stmt.op {
+            let vars: Vec<_> = nest.axes.iter().map(|axis| axis.var).collect();
+            stage_vars.extend(stmt.results.iter().map(|&result| (result.into(), vars.clone())));
+        }
         let is_selected = is_composite(&stmt, values) && select(&stmt, values);
         if let Some(stmts) = is_selected.then(|| definition(&stmt, values)).flatten() {
+            if let Op::StoreSlice(_, stored) = &stmt.op
+                && let Some(vars) = stage_vars.get(stored)
+            {
+                name_loops(&stmts, vars, values);
+            }
             block.stmts.extend(stmts);
             count += 1;
             continue;
@@ -30,6 +42,21 @@ fn expand_block(
         block.stmts.push(stmt);
     }
     count
+}
+
+/// Names the loops that store a stage after its axes, since fusion will put its body in them.
+fn name_loops(stmts: &[Stmt], like: &[Value], values: &mut Values) {
+    let mut vars = Vec::new();
+    for stmt in stmts {
+        stmt.walk(&mut |inner| {
+            if let Op::For(each) = &inner.op {
+                vars.push(each.axis.var);
+            }
+        });
+    }
+    for (&var, &model) in vars.iter().rev().zip(like.iter().rev()) {
+        values[var].name = values[model].name.clone();
+    }
 }
 
 /// Statements that define the results of `stmt`, and mean the same.

@@ -7,7 +7,7 @@ use super::sizes::{
 };
 use super::subscript::for_each;
 use super::typing::{expect_rank, integers};
-use super::{AttrKind, Named, OpDef, one};
+use super::{AttrKind, Guess, Named, OpDef, Spelling, one};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{
     Access, Builder, Domain, Elem, Expr, Fault, Mode, Op, Operand, Operands, ScalarOp, Values,
@@ -70,6 +70,14 @@ pub(super) const OPS: &[OpDef] = &[
         attrs: &[("axis", AttrKind::Int), ("reduction", AttrKind::Text)],
         define: scatter,
     },
+];
+
+const SCATTERING: &[(&str, Guess)] =
+    &[("axis", Guess::Axis), ("reduction", Guess::Words(&["add", "mul", "max", "min"]))];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("gather", "n m", &[("axis", Guess::Axis)]),
+    Spelling::new("scatter", "n m u", SCATTERING).optional("u"),
 ];
 
 fn slice(b: &mut Builder, op: &Named) -> Result<Operands> {

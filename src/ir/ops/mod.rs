@@ -17,13 +17,15 @@ mod padding;
 mod reduction;
 mod shape;
 mod sizes;
+mod spelling;
 mod subscript;
 mod typing;
 mod window;
 
 pub(crate) use attr::unknown_attr;
 pub use attr::{Attr, AttrKind};
-pub use expand::expand;
+pub use expand::{expand, expand_block};
+pub use spelling::{Guess, Spelling, spellings};
 pub(crate) use typing::check_count;
 
 use super::{Builder, Domain, Op, Operand, Operands, Stmt, Type, Values};

@@ -4,7 +4,7 @@ use super::elementwise::{each, widened, with_constant, zip, zip_over};
 use super::reduction::Over;
 use super::sizes::{agree, require_broadcast, shape_of};
 use super::typing::{expect_rank, rank_at_least};
-use super::{AttrKind, Named, OpDef};
+use super::{AttrKind, Guess, Named, OpDef, Spelling};
 use crate::diag::Result;
 use crate::ir::ScalarOp::{Add, Div, Mul, Sqrt, Sub};
 use crate::ir::{Builder, Domain, Operand, Scalar};
@@ -49,6 +49,11 @@ pub(super) const OPS: &[OpDef] = &[
         attrs: &[EPSILON],
         define: |b, op| widened(b, op, |b, args| batch_norm(b, op, args)),
     },
+];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("layer_norm", "n n n", &[("axis", Guess::Axis), ("epsilon", Guess::Number)]),
+    Spelling::new("rms_norm", "n n", &[("axis", Guess::Axis), ("epsilon", Guess::Number)]),
 ];
 
 fn trailing_axes(b: &Builder, op: &Named) -> Result<Over> {

@@ -4,7 +4,7 @@ use super::elementwise::{each, widened, zip};
 use super::shape::{flatten, view};
 use super::sizes::{element_count, replace, shape_of};
 use super::subscript::for_each;
-use super::{AttrKind, Named, OpDef, one};
+use super::{AttrKind, Guess, Named, OpDef, Spelling, one};
 use crate::diag::Result;
 use crate::ir::ScalarOp::{Add, Div, Eq, Exp, Log, Ne, Or, Select, Sub};
 use crate::ir::{Builder, Combiner, Domain, Expr, Fault, Mode, Operand, Operands, Scalar, Type};
@@ -106,6 +106,23 @@ pub(super) const OPS: &[OpDef] = &[
         attrs: &[("axis", AttrKind::Int)],
         define: |b, op| along_axis(b, op, log_softmax),
     },
+];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("sum", "nml", &[("axes", Guess::Axes)]).optional("ml"),
+    Spelling::new("prod", "nml", &[("axes", Guess::Axes)]).optional("ml"),
+    Spelling::new("mean", "nml", &[("axes", Guess::Axes)]).optional("ml"),
+    Spelling::new("reduce_max", "nml", &[("axes", Guess::Axes)]).optional("ml"),
+    Spelling::new("reduce_min", "nml", &[("axes", Guess::Axes)]).optional("ml"),
+    Spelling::new("argmax", "n", &[("axis", Guess::Axis)]),
+    Spelling::new("argmin", "n", &[("axis", Guess::Axis)]),
+    Spelling::new("softmax", "n", &[("axis", Guess::Axis)]),
+    Spelling::new("log_softmax", "n", &[("axis", Guess::Axis)]),
+    Spelling::new(
+        "cumsum",
+        "n",
+        &[("axis", Guess::Axis), ("exclusive", Guess::Flag), ("reverse", Guess::Flag)],
+    ),
 ];
 
 /// The axes that a reduction combines.

@@ -2,7 +2,7 @@
 
 use super::elementwise::{snapshot, zip_over};
 use super::sizes::{element_count, require_broadcast, require_equal, shape_of};
-use super::{AttrKind, Named, OpDef, one};
+use super::{AttrKind, Guess, Named, OpDef, Spelling, one};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Builder, Domain, Expr, Fault, Op, Operand, Operands, Type, Value};
 
@@ -59,6 +59,9 @@ pub(super) const OPS: &[OpDef] = &[
         define: unsqueeze,
     },
 ];
+
+pub(super) const SPELLINGS: &[Spelling] =
+    &[Spelling::new("transpose", "", &[("perm", Guess::Permutation)])];
 
 /// Memory that nothing stores to again, as a tensor of a shape with as many elements.
 pub(super) fn view(b: &mut Builder, base: Value, shape: &[Expr]) -> Operand {

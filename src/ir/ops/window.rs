@@ -6,7 +6,7 @@ use super::padding::{Margins, load_if, pad_with};
 use super::shape::with_shape;
 use super::sizes::{agree, replace, require_equal, shape_of, smaller};
 use super::typing::{expect_rank, rank_at_least};
-use super::{AttrKind, Named, OpDef};
+use super::{AttrKind, Guess, Named, OpDef, Spelling};
 use crate::diag::Result;
 use crate::ir::ScalarOp::{Add, Div, Eq, Ge, Lt, Mul};
 use crate::ir::{Builder, Combiner, Domain, Expr, Operand, Scalar};
@@ -74,6 +74,18 @@ pub(super) const OPS: &[OpDef] = &[
         ],
         define: |b, op| widened(b, op, |b, args| average_pool(b, op, args[0])),
     },
+];
+
+const SLIDING: &[(&str, Guess)] = &[("strides", Guess::Steps), ("dilations", Guess::Steps)];
+const POOLING: &[(&str, Guess)] = &[("kernel_shape", Guess::Extents), ("strides", Guess::Steps)];
+
+pub(super) const SPELLINGS: &[Spelling] = &[
+    Spelling::new("conv", "1ch ocr o", SLIDING).optional("co"),
+    Spelling::new("conv", "1chw ocrs o", SLIDING).optional("co"),
+    Spelling::new("max_pool", "11h", POOLING),
+    Spelling::new("max_pool", "11hw", POOLING),
+    Spelling::new("average_pool", "11h", POOLING),
+    Spelling::new("average_pool", "11hw", POOLING),
 ];
 
 /// How a window moves along one spatial axis.

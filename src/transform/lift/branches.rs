@@ -1,7 +1,10 @@
-//! Turns branches that choose what to store into branches that choose a value.
+//! Takes branches out of the way: one that chooses what to store comes to choose a value, and one
+//! that guards all of a loop's body comes to guard the loop.
 
 use super::slice::is_root;
+use crate::analysis::may_fail;
 use crate::ir::*;
+use rustc_hash::FxHashSet;
 
 /// Appends an `if`, as a `select` if its branches only yield, and with one store after it if they
 /// both end by storing to one place.
@@ -53,4 +56,31 @@ pub fn final_store(block: &Block, values: &Values) -> Option<(Access, Operand)> 
         && access.indices.iter().all(|index| !index.any_value(is_local) && is_scalar(index))
         && !before.iter().any(|stmt| is_root(stmt, values));
     is_plain.then(|| (Access { in_bounds: false, ..access.clone() }, *stored))
+}
+
+/// If all that a loop does is under a condition that is the same in each iteration, takes the
+/// condition out of the loop and appends it.
+pub fn unswitch(b: &mut Builder, each: &mut For) -> Option<Operand> {
+    let (last, before) = each.body.stmts.split_last()?;
+    let Op::If(condition, blocks) = &last.op else { return None };
+    if !blocks[1].stmts.is_empty()
+        || !last.results.is_empty()
+        || before.iter().any(|stmt| is_root(stmt, b.values))
+    {
+        return None;
+    }
+    let mut varying = FxHashSet::from_iter([each.axis.var]);
+    let (outside, inside): (Vec<_>, Vec<_>) = before.iter().cloned().partition(|stmt| {
+        let mut is_fixed = matches!(stmt.op, Op::Map(..)) && !may_fail(stmt, b.values);
+        stmt.uses(&mut |value| is_fixed &= !varying.contains(&value));
+        varying.extend(stmt.results.iter().filter(|_| !is_fixed));
+        is_fixed
+    });
+    let condition = *condition;
+    if condition.as_value().is_some_and(|it| varying.contains(&it) || b.values[it].ty.in_memory()) {
+        return None;
+    }
+    each.body.stmts = [&inside[..], &blocks[0].stmts].concat();
+    b.stmts.extend(outside);
+    Some(condition)
 }

@@ -103,8 +103,12 @@ impl Lifter {
                 (root + 1..roots.len()).for_each(|then| order(root, then));
             }
         }
-        for at in (0..stmts.len()).filter(|&at| matches!(stmts[at].op, Op::Alloc(_))) {
-            if !self.may_expand_alloc(each, at, r) {
+        for (at, stmt) in stmts.iter().enumerate() {
+            let is_indivisible = match stmt.op {
+                Op::Alloc(_) => !self.may_expand_alloc(each, at, r),
+                _ => stmt.results.len() > 1 && has_loop(stmt),
+            };
+            if is_indivisible {
                 holders(at).for_each(|first| holders(at).for_each(|then| order(first, then)));
             }
         }
@@ -129,30 +133,47 @@ fn find_roots(stmts: &[Stmt], values: &Values) -> Vec<Root> {
 }
 
 /// Passes each dear value through a buffer of rank 0, if it would otherwise be computed again: for
-/// a second statement that acts, or for each iteration of an inner loop.
+/// a second statement that acts, or for each iteration of an inner loop. So too if it would be held
+/// back by a store whose place depends on data.
 fn store_dear_values(b: &mut Builder, body: &mut Block) {
     for position in (0..body.stmts.len()).rev() {
         let stmt = &body.stmts[position];
-        if stmt.results.len() != 1 || is_root(stmt, b.values) || !is_dear(stmt, b.values) {
+        let is_scalar = |&result: &Value| b.values[result].ty.form == Form::Scalar;
+        if !stmt.results.iter().all(is_scalar)
+            || is_root(stmt, b.values)
+            || !is_dear(stmt, b.values)
+        {
             continue;
         }
         let roots = find_roots(&body.stmts, b.values);
         let users: Vec<_> = roots.iter().filter(|root| root.1[position]).collect();
-        if users.len() < 2 && !users.iter().any(|root| has_loop(&body.stmts[root.0])) {
+        let is_local = |value: Value| body.stmts.iter().any(|it| it.results.contains(&value));
+        let holds_back = |user: &Stmt| match &user.op {
+            Op::Store(place, _) => {
+                has_loop(stmt) && place.indices.iter().any(|index| index.any_value(is_local))
+            }
+            _ => has_loop(user),
+        };
+        // The results of one statement that go to a store each can stay together.
+        if users.len() <= stmt.results.len()
+            && !users.iter().any(|root| holds_back(&body.stmts[root.0]))
+        {
             continue;
         }
-        let shared = stmt.result();
-        let computed = b.value(b.values.ty(shared), None);
+        // The total of a reduction has its name only once it is added to its initial value.
+        let finish = body.stmts[position + 1..].iter().take_while(|it| it.span == stmt.span);
+        let name = finish.flat_map(|it| &it.results).find_map(|&it| b.values[it].name.clone());
         b.span = stmt.span;
-        body.stmts[position].results[0] = computed;
         let passing = b.effects(|b| {
-            let cell = b.alloc(b.values.elem(shared), [], false);
-            b.values[cell].name = b.values[shared].name.clone();
-            b.store(cell, vec![], computed.into());
-            b.define(
-                &[shared],
-                Op::Load(Access { base: cell, indices: vec![], in_bounds: true, mask: None }),
-            );
+            for result in &mut body.stmts[position].results {
+                let shared = *result;
+                *result = b.value(b.values.ty(shared), None);
+                let base = b.alloc(b.values.elem(shared), [], false);
+                b.values[base].name = b.values[shared].name.clone().or(name.clone());
+                b.store(base, vec![], (*result).into());
+                let cell = Access { base, indices: vec![], in_bounds: true, mask: None };
+                b.define(&[shared], Op::Load(cell));
+            }
         });
         body.stmts.splice(position + 1..position + 1, passing.stmts);
     }

@@ -111,7 +111,7 @@ fn fills(stmt: &Stmt, buffer: Value, values: &Values) -> bool {
 }
 
 /// Whether a block uses a buffer in loads and stores of single elements, and in nothing else.
-fn is_only_accessed(block: &Block, buffer: Value) -> bool {
+pub fn is_only_accessed(block: &Block, buffer: Value) -> bool {
     let (mut uses, mut accesses) = (0, 0);
     block.uses(&mut |value| uses += usize::from(value == buffer));
     block.walk(&mut |stmt| {
@@ -177,6 +177,7 @@ pub fn read_old_contents(r: &mut Rewriter, each: &For, dependences: &Dependences
         Op::Map(ScalarOp::Copy, [buffer.into()].into_iter().collect()),
         Type::tensor(ty.elem, ty.shape()),
     );
+    r.values[old].name = r.values[buffer].name.clone();
     let mut each = each.clone();
     for dependence in carried {
         let (last, outer) =

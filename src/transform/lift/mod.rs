@@ -9,16 +9,21 @@ mod chain;
 mod crossing;
 mod distribute;
 mod expand;
+mod kernel;
+mod ordered;
 mod reduce;
 mod slice;
 mod to_stage;
+mod touch;
 
+pub use kernel::{Kernel, Order, Scan};
 pub use to_stage::form_stages;
 
 use super::{Rewriter, Rule, pin_local_size_checks, remove_dead_code, rewrite};
-use crate::analysis::dependence::{Dependences, Kind};
+use crate::analysis::dependence::{Dependences, Distance, Kind};
 use crate::diag::Span;
 use crate::ir::*;
+use touch::Touches;
 
 /// A loop with more statements than this is left alone: the analysis takes quadratic time.
 const MOST_STATEMENTS: usize = 2000;
@@ -32,6 +37,10 @@ pub enum Refusal {
         kind: Kind,
         /// The buffer.
         buffer: Value,
+        /// The indices of the later access, if it is to one element.
+        indices: Option<Vec<Expr>>,
+        /// Whether the two are always one iteration apart.
+        is_adjacent: bool,
         /// The access that runs first.
         source: Span,
         /// The access that runs later.
@@ -49,6 +58,30 @@ pub enum Refusal {
     TooLarge,
 }
 
+impl Refusal {
+    /// The reason in words.
+    pub fn describe(&self, values: &Values) -> String {
+        match self {
+            Refusal::Dependence { kind, buffer, indices, is_adjacent, .. } => {
+                let is_nameless = |index: &Expr| index.any_value(|it| values[it].name.is_none());
+                let indices = indices.as_ref().filter(|all| !all.iter().any(is_nameless));
+                let indices = indices.map_or("[…]".into(), |all| values.show_shape(all));
+                let (later, earlier) = kind.verbs();
+                let when = if *is_adjacent { "the previous" } else { "an earlier" };
+                let buffer = values.show_operand(*buffer);
+                format!("`{buffer}{indices}` {later} what {when} iteration {earlier}")
+            }
+            Refusal::Recurrence(value) => {
+                format!("`{}` must be computed in order", values.show_operand(*value))
+            }
+            Refusal::Returns => "it may return".into(),
+            Refusal::UnknownStep => "its trip count is not a plain expression".into(),
+            Refusal::Scheduled => "it is scheduled already".into(),
+            Refusal::TooLarge => "it is too large to analyse".into(),
+        }
+    }
+}
+
 /// What became of one loop, or of one of the loops that it was cut into.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -56,6 +89,8 @@ pub enum Outcome {
     Parallel,
     /// It is an axis of a reduction.
     Reduction,
+    /// It stores nothing, and combines values in the order written: it can be the body of a stage.
+    Ordered,
     /// It is still a loop.
     Refused(Refusal),
 }
@@ -70,7 +105,7 @@ pub fn normalize_loops(func: &mut Func, strict: bool) -> Vec<(Span, Outcome)> {
         is_planned: func.has_planned_memory(),
         most_rank: ranks.max().unwrap_or(0).max(2),
         sizes: func.sizes.clone(),
-        claimed: 0,
+        touches: Touches::new(func),
         outcomes: Vec::new(),
     };
     rewrite(func, &mut lifter);
@@ -84,19 +119,18 @@ struct Lifter {
     sizes: Vec<Value>,
     /// The greatest rank that a temporary of unknown size may be expanded to.
     most_rank: usize,
-    /// How many loops around the current one came with a claim to be parallel.
-    claimed: usize,
+    touches: Touches,
     outcomes: Vec<(Span, Outcome)>,
 }
 
 impl Rule for Lifter {
     fn enter(&mut self, _: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
-        self.claimed += usize::from(stmt.op.is_parallel_loop());
+        self.touches.enter(&stmt);
         Some(stmt)
     }
 
     fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
-        self.claimed -= usize::from(stmt.op.is_parallel_loop());
+        self.touches.leave(&stmt);
         let each = match stmt.op {
             Op::If(..) => return branches::simplify(r, stmt),
             Op::For(ref each) => each,
@@ -136,27 +170,39 @@ impl Lifter {
     fn lift(&mut self, r: &mut Rewriter, each: For) {
         let span = r.span;
         let (each, epilogue) = self.privatize(r, each);
-        for piece in self.distribute(r, each) {
+        for mut piece in self.distribute(r, each) {
             r.span = span;
-            let outcome = self.lift_piece(r, piece);
-            self.outcomes.push((span, outcome));
+            if let Some(guard) = branches::unswitch(r, &mut piece) {
+                let first = r.stmts.len();
+                self.lift(r, piece);
+                let guarded = Block { stmts: r.stmts.split_off(first), ..Block::default() };
+                r.span = span;
+                r.branch(guard, guarded, Block::default());
+            } else if let Some(outcome) = self.lift_piece(r, piece) {
+                self.outcomes.push((span, outcome));
+            }
         }
         r.splice(epilogue);
     }
 
-    /// Lifts a loop that cannot be cut further.
-    fn lift_piece(&mut self, r: &mut Rewriter, mut each: For) -> Outcome {
+    /// Lifts a loop that cannot be cut further, and gives the outcome unless that is noted already.
+    fn lift_piece(&mut self, r: &mut Rewriter, mut each: For) -> Option<Outcome> {
         let dependences = analyze(r, &each);
-        let Some(first) =
-            dependences.carried_by(each.axis.var).min_by_key(|it| it.kind != Kind::Flow)
+        // The clearest reason is a read that no store of the same iteration may have served.
+        let is_served = |sink: usize| {
+            (dependences.list.iter())
+                .any(|it| it.kind == Kind::Flow && it.carrier.is_none() && it.sink == sink)
+        };
+        let carried = dependences.carried_by(each.axis.var);
+        let Some(first) = carried.min_by_key(|it| (it.kind != Kind::Flow, is_served(it.sink)))
         else {
             count_by_one(r, &mut each);
             slice::sink_into_band(&mut each.body, &dependences, r.values);
             r.loops(&[each.axis], Mode::Parallel, |b| _ = b.splice(each.body));
-            return Outcome::Parallel;
+            return Some(Outcome::Parallel);
         };
         if self.reduce_in_memory(r, &each, &dependences) {
-            return Outcome::Reduction;
+            return Some(Outcome::Reduction);
         }
         if let Some(reading_copy) = expand::read_old_contents(r, &each, &dependences) {
             return self.lift_piece(r, reading_copy);
@@ -165,13 +211,33 @@ impl Lifter {
             let outcomes = parts.map(|part| self.lift_piece(r, part));
             return outcomes
                 .into_iter()
+                .flatten()
                 .find(|it| *it != Outcome::Parallel)
-                .unwrap_or(Outcome::Parallel);
+                .or(Some(Outcome::Parallel));
+        }
+        if self.carry_state(r, &each, &dependences) {
+            return None;
         }
         let [source, sink] = [first.source, first.sink].map(|site| &dependences.sites[site]);
+        let is_adjacent =
+            each.step.as_constant().map(Distance::exactly) == Some(first.distances[0]);
+        let mut indices = None;
+        each.body.walk(&mut |stmt| {
+            if stmt.span == sink.span && stmt.results.is_empty() == sink.is_store {
+                indices = stmt.op.access().map(|access| access.indices.clone()).or(indices.take());
+            }
+        });
         r.effect(Op::For(Box::new(each)));
         let (kind, buffer) = (first.kind, source.buffer);
-        Outcome::Refused(Refusal::Dependence { kind, buffer, source: source.span, sink: sink.span })
+        let (source, sink) = (source.span, sink.span);
+        Some(Outcome::Refused(Refusal::Dependence {
+            kind,
+            buffer,
+            indices,
+            is_adjacent,
+            source,
+            sink,
+        }))
     }
 }
 

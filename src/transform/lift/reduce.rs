@@ -3,7 +3,7 @@
 use super::branches::final_store;
 use super::chain::Step;
 use super::expand::room_for;
-use super::slice::{is_dear, is_root, needed, select, sink_into_band};
+use super::slice::{inner_band, is_dear, is_root, needed, select, store_spans, tells_apart};
 use super::{Lifter, Outcome, Refusal, analyze, count_by_one};
 use crate::analysis::{Dependences, Effects};
 use crate::diag::Span;
@@ -17,7 +17,9 @@ impl Lifter {
         let steps = match self.carried_steps(r, &each) {
             Ok(steps) => steps,
             Err(param) => {
-                self.outcomes.push((span, Outcome::Refused(Refusal::Recurrence(param))));
+                let acts = each.body.stmts.iter().any(|stmt| is_root(stmt, r.values));
+                let refused = Outcome::Refused(Refusal::Recurrence(param));
+                self.outcomes.push((span, if acts { refused } else { Outcome::Ordered }));
                 return r.define(results, Op::For(Box::new(each)));
             }
         };
@@ -101,11 +103,7 @@ impl Lifter {
     ) -> bool {
         let mut each = each.clone();
         count_by_one(r, &mut each);
-        sink_into_band(&mut each.body, dependences, r.values);
-        let mut band = match &each.body.stmts[..] {
-            [only] if let Some(band) = Band::of(only) => band,
-            _ => Band { levels: vec![], body: each.body.clone() },
-        };
+        let mut band = inner_band(std::mem::take(&mut each.body), dependences, r.values);
         let Some(Update { place, span, step, is_conditional }) = self.read_update(r, &band.body)
         else {
             return false;
@@ -126,14 +124,10 @@ impl Lifter {
         if !is_rectangular && !sink_past_triangle(r, &mut axis, &mut band, &place) {
             return false;
         }
-        // The element is now touched even if no term reaches it, so it must be there.
-        let axes = band.levels.iter().map(|level| &level.axis);
-        let is_there =
-            r.facts.within(axes, r.b.values, |facts| facts.is_in_bounds(&place, r.b.values));
+        // The element is now touched even if no term reaches it.
+        let may_touch = self.touches.is_harmless(r, &band, &place);
         let is_sure = is_rectangular && !is_conditional;
         let is_entered = r.facts.decide(ScalarOp::Lt, &axis.start, &axis.end) == Some(true);
-        // Nor may another iteration of a loop that claims to be parallel start to touch it.
-        let may_touch = is_there && self.claimed == 0;
         if !is_sure && !may_touch {
             return false;
         }
@@ -156,25 +150,12 @@ impl Lifter {
 
     /// Reads a body that combines something into one element, perhaps under an `if`.
     fn read_update(&self, b: &mut Builder, body: &Block) -> Option<Update> {
-        let (place, mut block) = conditional_store(b, body)?;
-        // Every load of the element gives the running value, so one stands for all.
-        let running = b.value(Type::scalar(b.values.elem(place.base)), None);
-        let mut subst = Subst::default();
-        block.walk(&mut |stmt| match &stmt.op {
-            Op::Load(it) if it.base == place.base && it.indices == place.indices => {
-                subst.bind(stmt.result(), running)
-            }
-            _ => {}
-        });
-        remove_bound(&mut block, &subst);
-        subst.apply_to_block(&mut block, b.values);
-        let block = b.block(|b| as_selects(b, block));
+        let (place, block) = conditional_store(b, body)?;
+        let (running, block) = with_running(b, &place, block);
         let step = Step::read(b, &block.stmts, running, block.exit.operands[0], self.strict)?;
-        let mut stores = Vec::new();
-        body.walk(&mut |it| stores.extend(matches!(it.op, Op::Store(..)).then_some(it.span)));
         Some(Update {
             place,
-            span: stores.pop()?,
+            span: store_spans(body).pop()?,
             step,
             is_conditional: !matches!(body.stmts.last()?.op, Op::Store(..)),
         })
@@ -192,7 +173,7 @@ struct Update {
 
 /// The place that a branch stores to, perhaps under further `if`s, and the branch as a block that
 /// yields the element's new value.
-fn conditional_store(b: &mut Builder, branch: &Block) -> Option<(Access, Block)> {
+pub fn conditional_store(b: &mut Builder, branch: &Block) -> Option<(Access, Block)> {
     let (last, before) = branch.stmts.split_last()?;
     let (place, inner) = match &last.op {
         Op::If(condition, blocks) if last.results.is_empty() && blocks[1].stmts.is_empty() => {
@@ -206,6 +187,21 @@ fn conditional_store(b: &mut Builder, branch: &Block) -> Option<(Access, Block)>
     let is_plain = !before.iter().any(|stmt| is_root(stmt, b.values))
         && !place.indices.iter().any(|i| i.any_value(is_local));
     is_plain.then(|| (place, Block { stmts: [before, &inner.stmts].concat(), exit: inner.exit }))
+}
+
+/// A new value, and a block in which it stands for every load of `place`.
+pub fn with_running(b: &mut Builder, place: &Access, mut block: Block) -> (Value, Block) {
+    let running = b.value(Type::scalar(b.values.elem(place.base)), None);
+    let mut subst = Subst::default();
+    block.walk(&mut |stmt| match &stmt.op {
+        Op::Load(it) if it.base == place.base && it.indices == place.indices => {
+            subst.bind(stmt.result(), running)
+        }
+        _ => {}
+    });
+    remove_bound(&mut block, &subst);
+    subst.apply_to_block(&mut block, b.values);
+    (running, b.block(|b| as_selects(b, block)))
 }
 
 /// Appends a block's statements, with `select` for each `if` that only chooses between values.
@@ -267,6 +263,8 @@ fn store_terms(
 ) -> Block {
     let (elem, room) = (b.values.elem(step.term.exit.operands[0]), room_for(axis, &b.facts));
     let terms = b.alloc(elem, [room], false);
+    let term = step.term.exit.operands[0].as_value();
+    b.values[terms].name = term.and_then(|term| b.values[term].name.clone());
     let index = vec![Expr::from(axis.var) - &axis.start];
     let mut own = std::mem::replace(&mut step.term, b.block(|b| [b.load(terms, index.clone())]));
     own.stmts.retain(|stmt| {
@@ -289,11 +287,7 @@ fn sink_past_triangle(r: &mut Rewriter, axis: &mut Axis, band: &mut Band, place:
     let vars = band.vars();
     for Axis { var: own, start, end } in band.levels.iter_mut().map(|level| &mut level.axis) {
         // The level is parallel for each value of `var`; this makes it so for all of them together.
-        let tells = |index: &Expr| {
-            index.coefficient(*own).is_some_and(|it| it.is(1))
-                && !index.any_value(|v| v != *own && vars.contains(&v))
-        };
-        if !place.indices.iter().any(tells) {
+        if !tells_apart(place, *own, &vars) {
             return false;
         }
         for (bound, is_start) in [(start, true), (end, false)] {

@@ -1,6 +1,7 @@
 //! Takes a loop's body apart: the statements that act, and the pure ones that each of those needs.
 
 use crate::analysis::{Dependences, Effects, op_cycles};
+use crate::diag::Span;
 use crate::ir::*;
 use crate::transform::Band;
 use rustc_hash::FxHashSet;
@@ -82,4 +83,28 @@ pub fn sink_into_band(body: &mut Block, dependences: &Dependences, values: &mut 
     let mut b = Builder::new(values, last.span);
     band.emit(&mut b);
     body.stmts = b.stmts;
+}
+
+/// The band that a loop's body is, or can be made; it has no levels if there is none.
+pub fn inner_band(mut body: Block, dependences: &Dependences, values: &mut Values) -> Band {
+    sink_into_band(&mut body, dependences, values);
+    match &body.stmts[..] {
+        [only] if let Some(band) = Band::of(only) => band,
+        _ => Band { levels: vec![], body },
+    }
+}
+
+/// Whether `place` differs wherever `var` does, whatever the other `vars` of its band are.
+pub fn tells_apart(place: &Access, var: Value, vars: &[Value]) -> bool {
+    place.indices.iter().any(|index| {
+        index.coefficient(var).is_some_and(|it| it.is(1))
+            && !index.any_value(|other| other != var && vars.contains(&other))
+    })
+}
+
+/// Where the stores in a block were written, which is where an index out of bounds is reported.
+pub fn store_spans(block: &Block) -> Vec<Span> {
+    let mut spans = Vec::new();
+    block.walk(&mut |stmt| spans.extend(matches!(stmt.op, Op::Store(..)).then_some(stmt.span)));
+    spans
 }

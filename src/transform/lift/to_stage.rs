@@ -1,68 +1,179 @@
 //! Writes a band of parallel loops that fills a box of a buffer as a stage, and a store of that.
 
-use super::branches::final_store;
+use super::reduce::conditional_store;
+use super::slice::{has_loop, is_root, store_spans};
+use super::touch::Touches;
+use crate::analysis::Effects;
 use crate::diag::Span;
 use crate::ir::*;
 use crate::transform::{Band, Rewriter, Rule, rewrite};
 
-/// Turns each band of `func` that it can into a stage, and gives where they were.
-pub fn form_stages(func: &mut Func) -> Vec<Span> {
-    let mut former = Former(Vec::new());
+/// Turns each band of `func` that it can into a stage, and gives where they were. With `unflatten`
+/// one index may run over several axes, as `%i * N + %j` does; the stage is then stored as a view.
+pub fn form_stages(func: &mut Func, unflatten: bool) -> Vec<Span> {
+    let mut former = Former { unflatten, touches: Touches::new(func), formed: Vec::new() };
     if !func.has_planned_memory() {
         rewrite(func, &mut former);
     }
-    former.0
+    former.formed
 }
 
-struct Former(Vec<Span>);
+struct Former {
+    unflatten: bool,
+    touches: Touches,
+    formed: Vec<Span>,
+}
 
 impl Rule for Former {
     fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
-        let Some(formed) = Band::of(&stmt).and_then(|band| form(r, band)) else {
+        let Some(formed) = Band::of(&stmt).and_then(|band| self.form(r, band)) else {
+            self.touches.enter(&stmt);
             return Some(stmt);
         };
         r.splice(formed);
-        self.0.push(stmt.span);
+        self.formed.push(stmt.span);
         None
+    }
+
+    fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
+        self.touches.leave(&stmt);
+        r.keep(stmt);
     }
 }
 
-fn form(r: &mut Rewriter, Band { levels, mut body }: Band) -> Option<Block> {
-    let (place, element) = final_store(&body, r.values)?;
-    if !Band::is_rectangular(&levels) || levels.iter().any(|level| level.mode != Mode::Parallel) {
-        return None;
-    }
-    let mut unused: Vec<_> = levels.into_iter().map(|level| level.axis).collect();
-    let vars: Vec<_> = unused.iter().map(|axis| axis.var).collect();
-    let (mut axes, mut subscripts) = (Vec::new(), Vec::new());
-    for index in &place.indices {
-        let found = unused.iter().position(|axis| index.uses(axis.var));
-        let offset = found.map_or(index.clone(), |at| index - unused[at].var);
-        if offset.any_value(|value| vars.contains(&value)) {
+/// The box that a store fills as a band runs.
+struct Filled {
+    slice: Slice,
+    /// The size of each range of the slice.
+    shape: Shape,
+    /// The band's axes, in the order of memory.
+    axes: Vec<Axis>,
+}
+
+impl Former {
+    fn form(&self, r: &mut Rewriter, band: Band) -> Option<Block> {
+        let is_plain = band.levels.iter().all(|level| level.mode == Mode::Parallel);
+        if !is_plain || !Band::is_rectangular(&band.levels) {
             return None;
         }
-        let Some(axis) = found.map(|at| unused.remove(at)) else {
-            subscripts.push(Subscript::At(offset));
-            continue;
-        };
-        // A loop that runs out of bounds must say so, and not that its stage is too large.
-        let range = [&axis.start + &offset, &axis.end + &offset];
-        range
-            .iter()
-            .all(|end| r.facts.interval(end).magnitude() <= i128::from(Fault::MOST_BYTES) * 2)
-            .then_some(())?;
-        let [start, end] = range;
-        subscripts.push(Subscript::Range(start, end));
-        axes.push(axis);
+        let (places, body) = self.take_stores(r, &band)?;
+        let boxes = places.iter().map(|place| self.filled(r, &band, place));
+        let boxes: Vec<_> = boxes.collect::<Option<_>>()?;
+        let axes = boxes[0].axes.clone();
+        boxes.iter().all(|filled| filled.axes == axes).then_some(())?;
+        let nest = Nest { axes, body };
+        let spans = store_spans(&band.body);
+        let spans = &spans[spans.len() - places.len()..];
+        Some(r.effects(|b| {
+            if let [Filled { slice, shape, .. }] = &boxes[..]
+                && let Some(source) = plain_source(&nest, shape, b.values)
+            {
+                b.span = spans[0];
+                return b.effect(Op::StoreSlice(slice.clone(), source));
+            }
+            let shape: Shape = nest.axes.iter().map(Axis::size).collect();
+            let result = |place: &Access| {
+                let ValueData { ty, name, .. } = b.values[place.base].clone();
+                b.value(Type::tensor(ty.elem, shape.clone()), name)
+            };
+            let results: Vec<_> = places.iter().map(result).collect();
+            b.define(&results, Op::Stage(nest));
+            for ((filled, mut stage), &span) in boxes.into_iter().zip(results).zip(spans) {
+                b.span = span;
+                if filled.shape != shape {
+                    let ty = Type::tensor(b.values.elem(stage), filled.shape.clone());
+                    stage = b.emit(Op::View(stage, filled.shape), ty);
+                    b.values[stage].name = b.values[filled.slice.base].name.clone();
+                }
+                b.effect(Op::StoreSlice(filled.slice, stage.into()));
+            }
+        }))
     }
-    unused.is_empty().then_some(())?;
-    let span = body.stmts.pop()?.span;
-    body.exit.operands.push(element);
-    let ty =
-        Type::tensor(r.values.elem(place.base), axes.iter().map(Axis::size).collect::<Shape>());
-    Some(r.effects(|b| {
-        let stage = b.emit(Op::Stage(Nest { axes, body }), ty);
-        b.span = span;
-        b.effect(Op::StoreSlice(Slice { base: place.base, subscripts }, stage.into()));
-    }))
+
+    /// The places that a band stores to, and its body as a block that yields what goes there.
+    fn take_stores(&self, r: &mut Rewriter, band: &Band) -> Option<(Vec<Access>, Block)> {
+        if let Some((place, body)) = conditional_store(r, &band.body) {
+            let is_sure = matches!(band.body.stmts.last()?.op, Op::Store(..));
+            return (is_sure || self.touches.is_harmless(r, band, &place))
+                .then(|| (vec![place], body));
+        }
+        // Several results cost a copy each, which only the work of a loop hides.
+        band.body.stmts.iter().any(has_loop).then_some(())?;
+        let (mut places, mut body) = (Vec::<Access>::new(), Block::default());
+        for stmt in &band.body.stmts {
+            let Effects { reads, writes, .. } = Effects::of(stmt, r.values);
+            let is_local = |value: Value| body.stmts.iter().any(|it| it.results.contains(&value));
+            let is_plain = |i: &Expr| !i.any_value(is_local) && r.values.lanes_of(i).is_none();
+            match &stmt.op {
+                _ if places
+                    .iter()
+                    .any(|it| reads.contains(&it.base) || writes.contains(&it.base)) =>
+                {
+                    return None;
+                }
+                Op::Store(place, stored)
+                    if !is_local(place.base) && place.indices.iter().all(is_plain) =>
+                {
+                    places.push(place.clone());
+                    body.exit.operands.push(*stored);
+                }
+                _ if is_root(stmt, r.values) => return None,
+                _ => body.stmts.push(stmt.clone()),
+            }
+        }
+        (!places.is_empty()).then_some((places, body))
+    }
+
+    fn filled(&self, r: &Rewriter, band: &Band, place: &Access) -> Option<Filled> {
+        let vars = band.vars();
+        let mut unused: Vec<_> = band.levels.iter().map(|level| level.axis.clone()).collect();
+        let (mut axes, mut subscripts, mut shape) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, size) in place.indices.iter().zip(r.values.shape(place.base)) {
+            let (first, mut start, mut length) = (axes.len(), index.clone(), Expr::from(1));
+            while (self.unflatten || axes.len() == first)
+                && let Some(at) =
+                    unused.iter().position(|it| index.coefficient(it.var).as_ref() == Some(&length))
+            {
+                let axis = unused.remove(at);
+                start = start.replace(axis.var, &axis.start);
+                length = length * axis.size();
+                axes.insert(first, axis);
+            }
+            if start.any_value(|value| vars.contains(&value)) {
+                return None;
+            }
+            match &axes[first..] {
+                [] => {
+                    subscripts.push(Subscript::At(start));
+                    continue;
+                }
+                [_] => {}
+                several => length = several.iter().map(|it| r.values.extent(&it.size())).product(),
+            }
+            // A loop that runs out of bounds must say so, and not that its stage is too large.
+            let end = &start + &length;
+            let is_near =
+                |end| r.facts.interval(end).magnitude() <= 2 * i128::from(Fault::MOST_BYTES);
+            (is_near(&start) && (is_near(&end) || length == *size)).then_some(())?;
+            subscripts.push(Subscript::Range(start, end));
+            shape.push(length);
+        }
+        let slice = Slice { base: place.base, subscripts };
+        unused.is_empty().then(|| Filled { slice, shape: shape.into(), axes })
+    }
+}
+
+/// What a stage of this `shape` only repeats or copies: a scalar, or all of a tensor or buffer.
+fn plain_source(Nest { axes, body }: &Nest, shape: &[Expr], values: &Values) -> Option<Operand> {
+    let element = body.exit.operands[0];
+    match &body.stmts[..] {
+        [] if axes.iter().all(|axis| element != axis.var.into()) => Some(element),
+        [Stmt { op: Op::Load(Access { base, indices, .. }), results, .. }] => {
+            let positions = axes.iter().map(|axis| Expr::from(axis.var) - &axis.start);
+            let is_copy = element == results[0].into() && positions.eq(indices.iter().cloned());
+            (is_copy && values.shape(*base) == shape && shape.len() == axes.len())
+                .then_some((*base).into())
+        }
+        _ => None,
+    }
 }
