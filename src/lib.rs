@@ -30,10 +30,10 @@ pub mod cli;
 
 pub use analysis::DataFlowAnalyzer;
 pub use analysis::layout::{MemoryLayoutOptimizer, OptimizedLayout};
-pub use passes::CodeGenerationAnalyzer;
 pub use passes::Context;
 pub use passes::stages::{
     AxisKind, AxisSpec, CarriedState, InputSpec, Lifting, Link, OpName, Reason, RecognizedStage,
     TensorOpSpec, Unlifted,
 };
+pub use passes::{CodeGenerationAnalyzer, LoopOptimizer};
 pub use transform::{Fit, Refusal};

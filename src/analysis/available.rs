@@ -101,7 +101,7 @@ impl<'f> Numbering<'f> {
     fn run(func: &'f Func, snapshot_at: Option<StmtId>) -> Self {
         let mut numbering = Self {
             values: &func.values,
-            computed: FxHashMap::default(),
+            computed: FxHashMap::with_capacity_and_hasher(func.body.stmts.len(), FxBuildHasher),
             leaders: SecondaryMap::new(),
             contents: Contents::default(),
             scopes: Scopes::default(),

@@ -11,11 +11,15 @@ use rustc_hash::FxHashSet;
 pub const PASS: Pass = Pass::new(
     "bounds",
     "Prove accesses in bounds, and hoist the remaining checks out of loops",
-    Run::Func(|func, cx| rewrite(func, &mut Bounds { cx })),
+    Run::Func(run),
 );
 
 /// Each loop doubles a check, so hoisting stops when one loop would give more than this.
 const MOST_HOISTED: usize = 256;
+
+pub(super) fn run(func: &mut Func, cx: &mut Context) {
+    rewrite(func, &mut Bounds { cx });
+}
 
 struct Bounds<'c> {
     cx: &'c mut Context,

@@ -239,6 +239,11 @@ impl Context {
         self.remarks.push((RemarkKind::Passed, self.pass, Diagnostic::remark(span, message)));
     }
 
+    /// Records what the running pass found out.
+    pub fn found(&mut self, span: Span, message: impl Into<String>) {
+        self.remarks.push((RemarkKind::Analysis, self.pass, Diagnostic::remark(span, message)));
+    }
+
     /// Records what the running pass left, and why.
     pub fn missed(&mut self, span: Span, message: impl Into<String>) {
         self.missed_with(Diagnostic::remark(span, message));

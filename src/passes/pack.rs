@@ -21,6 +21,7 @@ pub const PASS: Pass = Pass::new(
 .directed(&["buffer", "loop", "func"], directed::run);
 
 fn run(func: &mut Func, cx: &mut Context) {
+    super::register_tile::tile_plain_loops(func, cx);
     let constants = ConstantPart::of(func).values;
     rewrite(func, &mut Pack { cx, constants, frames: Vec::new(), depths: FxHashMap::default() });
 }

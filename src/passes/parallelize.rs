@@ -42,6 +42,7 @@ impl Rule for Parallelize<'_> {
         }
         stmt.op.blocks_mut().iter_mut().for_each(|block| r.apply_replacements(block));
         let cycles = Cost::of(&stmt, r.values).cycles;
+        self.cx.found(stmt.span, format!("about {cycles:.0} cycles of work on one core"));
         let is_threaded =
             stmt.any(&mut |inner| matches!(&inner.op, Op::For(each) if each.mode == Mode::Threads));
         match &stmt.op {

@@ -5,15 +5,36 @@ use super::tile_model::{Model, Side};
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Variance};
 use crate::ir::*;
-use crate::transform::{Band, Level, Rewriter, Rule, lower_stages, rewrite, vector_obstacle};
+use crate::transform::{
+    Band, Level, Rewriter, Rule, lower_stages, normalize_loops, rewrite, vector_obstacle,
+};
 use rustc_hash::FxHashSet;
 
 pub const PASS: Pass = Pass::new(
     "register-tile",
     "Choose which iterations of parallel loops share vectors and registers",
-    Run::Func(run),
+    Run::Func(|func, cx| {
+        if !tile_plain_loops(func, cx) {
+            run(func, cx)
+        }
+    }),
 )
 .directed(schedule::TILE_OPTIONS, schedule::register_tile);
+
+/// Where no loop is known to be parallel, as in plain loops that no pass has seen, finds those that
+/// are and tiles them. It says whether that was the case.
+pub(super) fn tile_plain_loops(func: &mut Func, cx: &mut Context) -> bool {
+    let is_loop = |stmt: &Stmt| matches!(stmt.op, Op::For(_));
+    let is_nest = |stmt: &Stmt| is_loop(stmt) && stmt.op.blocks()[0].any(&mut { is_loop });
+    let is_plain =
+        func.body.any(&mut { is_nest }) && !func.body.any(&mut |stmt| stmt.op.is_parallel_loop());
+    if is_plain {
+        normalize_loops(func, cx.strict);
+        super::bounds::run(func, cx);
+        run(func, cx);
+    }
+    is_plain
+}
 
 pub(super) fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);
@@ -42,6 +63,11 @@ impl Rule for RegisterTile<'_> {
         r.facts.learn_inside(&stmt, r.b.values);
         let model = Model::new(&band, r.values, &r.facts, &self.constants, self.cx);
         let tile = model.best();
+        let [tiled, plain] = [&tile[..], &[]].map(|sides| model.cycles(sides));
+        self.cx.found(
+            stmt.span,
+            format!("about {tiled:.0} cycles in its best register tile, and {plain:.0} in none"),
+        );
         let variance = model.variance().clone();
         self.report(&band, &tile, &variance, r);
         let streamed = tile.last().map_or(0, |inner| streamed_with(&band, inner, &variance));

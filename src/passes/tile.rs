@@ -31,6 +31,7 @@ const STREAMS: i64 = 8;
 const MOST_PIECES: i64 = 1024;
 
 fn run(func: &mut Func, cx: &mut Context) {
+    super::register_tile::tile_plain_loops(func, cx);
     let constants = ConstantPart::of(func).values;
     rewrite(func, &mut Tile { cx, constants });
 }
@@ -66,6 +67,7 @@ impl Rule for Tile<'_> {
         let is_streamed = panels.reuse < REUSE_TO_PACK && panels.is_strided && count > 1;
         let bytes = panels.step_bytes.saturating_mul(panels.depth);
         if bytes.saturating_mul(count) <= room || panels.reuse == 1 && !is_streamed {
+            self.cx.missed(stmt.span, "not blocked: what it reads again stays in cache as it is");
             r.keep(stmt);
             return None;
         }

@@ -356,7 +356,7 @@ impl<'a> Model<'a> {
     }
 
     /// The time of the whole band: whole tiles, and the smaller ones at its edges.
-    fn cycles(&self, tile: &[Side]) -> f64 {
+    pub fn cycles(&self, tile: &[Side]) -> f64 {
         let mut shapes = vec![(1.0, Vec::new())];
         for (level, &extent) in self.extents.iter().enumerate() {
             if !tile.iter().any(|side| side.level == level) {

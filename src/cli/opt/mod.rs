@@ -122,8 +122,11 @@ fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Strea
         progress.tally.count_remarks(&context.remarks);
         context.reports.into_iter().for_each(|report| output.report(report));
 
+        // Copies of one statement would each say the same.
+        let mut said = rustc_hash::FxHashSet::default();
         let mut messages: Vec<_> = (context.remarks.into_iter())
             .filter(|(kind, pass, _)| flags.remarks.wants(*kind, pass))
+            .filter(|(_, pass, remark)| said.insert((*pass, remark.span, remark.message.clone())))
             .map(|(kind, pass, diagnostic)| Message { diagnostic, origin: Some((kind, pass)) })
             .collect();
         match outcome {

@@ -2,11 +2,14 @@
 
 use super::{Named, sizes};
 use crate::diag::{Diagnostic, Result};
-use crate::ir::{Builder, Domain, Elem, Operand, ScalarOp, Type, Values};
+use crate::ir::{Builder, Domain, Elem, Form, Operand, ScalarOp, Type, Values};
 
 /// The type of an elementwise op on scalars, vectors or tensors. It emits the checks of sizes.
 pub(super) fn map_type(b: &mut Builder, op: ScalarOp, args: &[Operand]) -> Result<Type> {
     let elem = map_elem(b.values, op, args)?;
+    if args.iter().all(|&arg| b.values.ty(arg).form == Form::Scalar) {
+        return Ok(Type::scalar(elem));
+    }
     let Some(lanes) = args.iter().find_map(|&arg| b.values.ty(arg).lanes()) else {
         return Ok(Type::tensor(elem, sizes::broadcast_operands(b, args)?));
     };

@@ -4,6 +4,9 @@ use super::{Findings, View, origin, place};
 use crate::analysis::{Amount, StmtId, Work};
 use serde_json::{Value as Json, json};
 
+/// The sets that hold before each op are quadratic in all, so a longer function has `null` for them.
+const MOST_OPS_WITH_SETS: usize = 500;
+
 pub(super) fn function(view: &View, findings: &Findings) -> Json {
     let Findings { repeats, dead, path, peak, advice, reads } = findings;
     let (flow, func) = (view.flow, view.flow.func());
@@ -13,6 +16,7 @@ pub(super) fn function(view: &View, findings: &Findings) -> Json {
     };
     let work = |work: &Work| json!({ "flops": count(&work.flops), "bytes": count(&work.bytes), "intensity": work.intensity() });
     let ids = |ids: &[StmtId]| ids.iter().map(|id| id.as_u32()).collect::<Json>();
+    let is_short = flow.stmts().nth(MOST_OPS_WITH_SETS).is_none();
     let ops = flow.stmts().map(|(id, stmt)| {
         json!({
             "id": id.as_u32(),
@@ -20,6 +24,8 @@ pub(super) fn function(view: &View, findings: &Findings) -> Json {
             "op": view.op(id),
             "parent": flow.parent(id).map(StmtId::as_u32),
             "work": work(flow.work(id)),
+            "live_before": is_short.then(|| view.names(flow.live_variables(id).into_iter())),
+            "available_before": is_short.then(|| ids(&flow.available_expressions(id))),
         })
     });
     let values = flow.values().map(|value| {

@@ -5,7 +5,7 @@ use crate::ir::show::{Spelling, put, write_name, write_quoted};
 use crate::ir::{Func, Value};
 use crate::syntax::lexer::is_bare_name;
 use cranelift_entity::SecondaryMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// The names of one function's values, given out in the order of its text.
@@ -32,7 +32,8 @@ struct Label {
 impl<'f> Names<'f> {
     /// Names the sizes and the parameters.
     pub fn new(func: &'f Func) -> Self {
-        let mut suffixes = FxHashMap::default();
+        let mut suffixes =
+            FxHashMap::with_capacity_and_hasher(func.body.stmts.len(), FxBuildHasher);
         let mut reserve =
             |value: Value| suffixes.extend(func.values[value].name.as_deref().zip(Some(0)));
         func.params.iter().copied().for_each(&mut reserve);

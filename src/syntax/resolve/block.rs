@@ -40,6 +40,8 @@ impl<'a> Resolver<'a, '_> {
         hints: &[Hint],
     ) -> Resolved<OpenBlock<'a>> {
         let (outer, mark) = (std::mem::take(&mut self.b.stmts), self.scope.mark());
+        self.scope.reserve(block.stmts.len());
+        self.b.stmts.reserve(block.stmts.len());
         let mut may_have_lost_exit = false;
         for stmt in block.stmts {
             let outcome = self.stmt(stmt);
@@ -50,10 +52,12 @@ impl<'a> Resolver<'a, '_> {
             [] if may_have_lost_exit => Err(Failure::Reported),
             _ => self.begin_exit(exit, hints),
         };
-        let mut names = self.scope.leave(mark);
-        if exit.operands.iter().all(|operand| operand.typing == Typing::Fixed) {
-            names.clear();
-        }
+        let names = if exit.operands.iter().all(|operand| operand.typing == Typing::Fixed) {
+            self.scope.discard(mark);
+            Vec::new()
+        } else {
+            self.scope.leave(mark)
+        };
         let stmts = std::mem::replace(&mut self.b.stmts, outer);
         Ok(OpenBlock { exit, stmts, names, slots: slots? })
     }

@@ -38,6 +38,22 @@ impl<'a> Scope<'a> {
         names.map(|name| (name, self.visible.remove(name).flatten())).collect()
     }
 
+    /// Hides the names bound since `mark` for good. Where they are most of all names, as at the end
+    /// of a long function, it is quicker to keep the others.
+    pub fn discard(&mut self, mark: usize) {
+        if self.stack.len() < 2 * mark {
+            self.leave(mark);
+            return;
+        }
+        self.stack.truncate(mark);
+        self.visible = self.stack.iter().map(|&name| (name, self.visible[name])).collect();
+    }
+
+    /// Makes room for so many more names.
+    pub fn reserve(&mut self, count: usize) {
+        self.visible.reserve(count);
+    }
+
     /// Makes a name visible. If it is already, gives what it stands for, and poisons it.
     pub fn bind(&mut self, (name, value): Binding<'a>) -> Option<Value> {
         match self.visible.entry(name) {
