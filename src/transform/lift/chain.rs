@@ -39,6 +39,8 @@ impl Step {
         }
         chain.follow(&term)?;
         let combiner = match chain.op.filter(|_| chain.has(next))? {
+            // A reduction would accumulate these in a wider type than the loop does.
+            ScalarOp::Add | ScalarOp::Mul if elem != elem.computed_in() => return None,
             ScalarOp::Add if elem.is_float() => Combiner::AddOnto,
             op => Combiner::ALL.into_iter().find(|combiner| combiner.op() == op)?,
         };
