@@ -62,13 +62,12 @@ impl Rule for RegisterTile<'_> {
         }
         r.facts.learn_inside(&stmt, r.b.values);
         let model = Model::new(&band, r.values, &r.facts, &self.constants, self.cx);
-        let tile = model.best();
+        let (tile, variance) = (model.best(), model.variance().clone());
         let [tiled, plain] = [&tile[..], &[]].map(|sides| model.cycles(sides));
         self.cx.found(
             stmt.span,
             format!("about {tiled:.0} cycles in its best register tile, and {plain:.0} in none"),
         );
-        let variance = model.variance().clone();
         self.report(&band, &tile, &variance, r);
         let streamed = tile.last().map_or(0, |inner| streamed_with(&band, inner, &variance));
         split(r, &mut band, &tile, streamed);
