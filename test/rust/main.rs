@@ -8,6 +8,7 @@ mod generated;
 mod layout;
 mod lifting;
 mod loops;
+mod mutants;
 mod op_reference;
 mod opt;
 mod pass_reference;

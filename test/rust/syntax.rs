@@ -22,7 +22,7 @@ fn errors(text: &str) -> String {
 }
 
 /// Checks that a module is valid, and that its text is a fixed point of parsing and printing.
-fn assert_round_trip(module: &Module) {
+pub fn assert_round_trip(module: &Module) {
     let text = syntax::print(module);
     assert_eq!(ir::verify(module), [], "in\n{text}");
     assert_eq!(syntax::print(&parse(&text)), text);
@@ -37,7 +37,7 @@ fn programs(folder: &str) -> Vec<String> {
     paths.into_iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()
 }
 
-const LEVELS: [(&str, &str); 3] = [
+pub const LEVELS: [(&str, &str); 3] = [
     ("loops", include_str!("../../examples/loops.tir")),
     ("stages", include_str!("../../examples/stages.tir")),
     ("tensors", include_str!("../../examples/tensors.tir")),
@@ -263,32 +263,4 @@ fn chains_comments_and_names_may_have_any_length() {
 fn gives_up_on_text_that_is_not_tir() {
     let text = format!("func @f() {{\n{}}}", "%x = = 1\n".repeat(1000));
     assert_eq!(syntax::parse(&Source::new("junk.tir", &text)).unwrap_err().len(), 100);
-}
-
-/// Deleting, inserting or replacing a word leaves either errors that render, or a valid module.
-#[test]
-fn survives_damaged_text() {
-    let mut seed = 1u64;
-    let mut random = |bound: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % bound
-    };
-    for text in ["test/lit/syntax", "test/lit/diagnostics"].into_iter().flat_map(programs) {
-        let code: Vec<_> =
-            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-        let code = code.join("\n");
-        let pieces = code.split_inclusive([' ', ',', '(', ')', '[', ']', '\n']);
-        let words: Vec<_> = pieces.filter(|piece| *piece != " ").collect();
-        for _ in 0..30 {
-            let (mut damaged, at) = (words.clone(), random(words.len()));
-            match random(3) {
-                0 => _ = damaged.remove(at),
-                1 => damaged.insert(at, words[random(words.len())]),
-                _ => damaged[at] = words[random(words.len())],
-            }
-            if let Ok(module) = read(&damaged.concat()) {
-                assert_round_trip(&module);
-            }
-        }
-    }
 }
