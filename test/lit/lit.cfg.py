@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import lit.formats
@@ -22,3 +23,4 @@ config.test_source_root = str(here)
 config.test_exec_root = str(commands / "lit")
 config.environment["PATH"] = os.pathsep.join([str(commands), llvm, config.environment["PATH"]])
 config.substitutions.append(("%{examples}", str(root / "examples")))
+config.substitutions.append(("%{python}", sys.executable))
