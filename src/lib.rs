@@ -10,6 +10,8 @@ pub mod ir;
 
 pub mod syntax;
 
+pub mod reducer;
+
 pub mod prelude;
 
 pub mod data;

@@ -1,13 +1,16 @@
 //! The commands. Each is a function of its arguments and its [`Streams`], which gives an exit status.
 
+mod crash;
 mod files;
 mod flags;
 mod inputs;
 mod opt;
+mod reduce;
 mod run;
 mod streams;
 
 pub use opt::{opt, opt_with};
+pub use reduce::reduce;
 pub use run::run;
 pub use streams::Streams;
 
@@ -69,6 +72,8 @@ enum Failure {
     Errors(Vec<Diagnostic>),
     /// Nobody reads the output any more, which is no error.
     ClosedPipe,
+    /// The report of a bug in the compiler.
+    Bug(String),
 }
 
 type Outcome<T = ()> = Result<T, Failure>;

@@ -1,6 +1,6 @@
 //! A command's standard streams, and how its outcome becomes messages and an exit status.
 
-use super::{Failure, Outcome};
+use super::{Failure, INTERNAL_ERROR, Outcome};
 use crate::diag::{Diagnostic, Source};
 use std::io::{self, Read, Write};
 
@@ -52,6 +52,10 @@ impl Streams<'_> {
         match self.report(&Source::new("", ""), outcome) {
             Ok(()) | Err(Failure::ClosedPipe) => 0,
             Err(Failure::Errors(_)) => 1,
+            Err(Failure::Bug(report)) => {
+                self.complain(report);
+                INTERNAL_ERROR
+            }
         }
     }
 }

@@ -206,6 +206,8 @@ pub struct Context {
     pub remarks: Vec<(RemarkKind, &'static str, Diagnostic)>,
     /// What the `print<…>` passes have reported so far.
     pub reports: Vec<Report>,
+    /// The passes that have been started, to run again if one turns out to have a bug.
+    pub(crate) started: Vec<(Pass, Options)>,
     pass: &'static str,
 }
 
@@ -230,6 +232,7 @@ impl Context {
             source: None,
             remarks: Vec::new(),
             reports: Vec::new(),
+            started: Vec::new(),
             pass: "",
         }
     }

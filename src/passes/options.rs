@@ -70,3 +70,11 @@ impl Options {
         Diagnostic::error(format!("option `{key}` of pass `{}` {problem}", self.pass))
     }
 }
+
+/// As they follow a pass's name: in angle brackets, unless there are none.
+impl std::fmt::Display for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let pairs: Vec<_> = self.pairs().map(|(key, value)| format!("{key}={value}")).collect();
+        if pairs.is_empty() { Ok(()) } else { write!(f, "<{}>", pairs.join(";")) }
+    }
+}

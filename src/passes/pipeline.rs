@@ -126,18 +126,32 @@ impl Pipeline {
             if !hooks.before(pass, module) {
                 continue;
             }
-            cx.pass = pass.name;
-            match pass.run {
-                _ if let (Some(run), Some(_)) = (pass.directed, options.pairs().next()) => {
-                    run(module, cx, options)?
-                }
-                Run::Func(run) => module.funcs.iter_mut().for_each(|func| run(func, cx)),
-                Run::Module(run) => run(module, cx)?,
-                Run::Passes(_) => unreachable!("parsing makes a family of each of these"),
-            }
-            defer_mismatches(module);
+            pass.apply(options, module, cx)?;
             hooks.after(pass, module)?;
         }
+        Ok(())
+    }
+}
+
+impl Pass {
+    /// Runs one that is not a family.
+    pub(crate) fn apply(
+        &self,
+        options: &Options,
+        module: &mut Module,
+        cx: &mut Context,
+    ) -> Result<()> {
+        cx.pass = self.name;
+        cx.started.push((*self, options.clone()));
+        match self.run {
+            _ if let (Some(run), Some(_)) = (self.directed, options.pairs().next()) => {
+                run(module, cx, options)?
+            }
+            Run::Func(run) => module.funcs.iter_mut().for_each(|func| run(func, cx)),
+            Run::Module(run) => run(module, cx)?,
+            Run::Passes(_) => unreachable!("parsing makes a family of each of these"),
+        }
+        defer_mismatches(module);
         Ok(())
     }
 }

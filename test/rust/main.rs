@@ -1,5 +1,6 @@
 //! Tests of the library through its public interface, one module a topic.
 
+mod bugs;
 mod check;
 mod codegen_report;
 mod compiled;

@@ -51,11 +51,10 @@ fn overrun(func: &mut Func, _: &mut Context) {
     });
 }
 
-const WRONG: [Pass; 4] = [
+const WRONG: [Pass; 3] = [
     Pass::new("subtract", "", Run::Func(subtract)),
     Pass::new("drop-remainders", "", Run::Func(drop_remainders)),
     Pass::new("overrun", "", Run::Func(overrun)),
-    Pass::new("reverse", "", Run::Func(|func, _| func.body.stmts.reverse())),
 ];
 
 const TWO_FUNCTIONS: &str = "
@@ -77,15 +76,6 @@ fn check_each_names_the_first_pass_that_changes_any_function() {
         assert_eq!((status, output.as_str()), (1, ""));
         assert!(errors.contains(&format!("`{pass}` changes the result of `@other`")), "{errors}");
         assert!(errors.contains(cause) && errors.contains("with N = "), "{errors}");
-    }
-}
-
-#[test]
-fn an_invalid_module_is_blamed_on_its_pass() {
-    for flag in ["-verify-each", "-check-each"] {
-        let (status, _, errors) =
-            opt_with(&WRONG, &format!("-passes=reverse {flag}"), TWO_FUNCTIONS);
-        assert!(status == 1 && errors.contains("invalid after `reverse`"), "{errors}");
     }
 }
 

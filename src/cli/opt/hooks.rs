@@ -4,7 +4,7 @@ use super::check_each::Trials;
 use super::dumps::Dumps;
 use super::tally::Tally;
 use crate::cli::Streams;
-use crate::diag::{Diagnostic, Result};
+use crate::diag::Result;
 use crate::ir::{self, Module};
 use crate::passes::{Instrument, Pass, Report};
 use crate::syntax;
@@ -136,8 +136,9 @@ impl Instrument for Watcher<'_, '_> {
         self.progress.tally.count_run(pass.name, time, statements);
         self.say(self.hooks.dumps.after(pass, module));
         let has_changed = self.follow_change(pass, module);
+        // The caller finds the module invalid too, and reports it as a bug in this pass.
         if self.hooks.verify_each || self.hooks.check_each {
-            verify(pass, module)?;
+            ir::verify(module).pop().map_or(Ok(()), Err)?;
         }
         match &mut self.trials {
             Some(trials) if has_changed => trials.repeat(pass, module),
@@ -152,10 +153,4 @@ impl Instrument for Watcher<'_, '_> {
     fn after_family(&mut self, family: &Pass, module: &Module) {
         self.say(self.hooks.dumps.after(family, module));
     }
-}
-
-fn verify(pass: &Pass, module: &Module) -> Result<()> {
-    let Some(error) = ir::verify(module).into_iter().next() else { return Ok(()) };
-    let message = format!("the module is invalid after `{}`: {error}", pass.name);
-    Err(Diagnostic { message, ..error }.note("this is a bug in that pass"))
 }

@@ -9,7 +9,7 @@ mod remarks;
 mod tally;
 
 use super::flags::{self, Optimization};
-use super::{Outcome, Streams, files, load};
+use super::{Outcome, Streams, crash, files, load};
 use crate::diag::{Diagnostic, Result, Source};
 use crate::passes::{self, Pass, Pipeline};
 use crate::{codegen, syntax};
@@ -114,11 +114,15 @@ fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Strea
     let mut progress = hooks::Progress::default();
     for source in &parts {
         let mut context = optimization.context(&target, source);
-        let outcome = load(source, files::folder(&flags.file)).and_then(|mut module| {
-            let mut watcher = Watcher::new(&flags.hooks, &module, &mut progress, streams);
-            let outcome = pipeline.run_with(&mut module, &mut context, &mut watcher);
-            outcome.map(|()| module).map_err(|error| vec![error])
-        });
+        let outcome = match load(source, files::folder(&flags.file)) {
+            Ok(mut module) => {
+                let mut watcher = Watcher::new(&flags.hooks, &module, &mut progress, streams);
+                let outcome =
+                    crash::run_passes(&pipeline, &mut module, &mut context, &mut watcher)?;
+                outcome.map(|()| module).map_err(|error| vec![error])
+            }
+            refused => refused,
+        };
         progress.tally.count_remarks(&context.remarks);
         context.reports.into_iter().for_each(|report| output.report(report));
 

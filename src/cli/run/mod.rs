@@ -5,7 +5,7 @@ mod profile;
 
 use super::flags::{self, Optimization};
 use super::inputs::Inputs;
-use super::{Outcome, Streams, files, load};
+use super::{Outcome, Streams, crash, files, load};
 use crate::analysis::size_parameters;
 use crate::codegen::{self, Output};
 use crate::data::{self, Array, npy};
@@ -117,7 +117,9 @@ fn execute(flags: &Flags, source: &Source, opened: Instant, streams: &mut Stream
     if flags.print_llvm || flags.print_asm {
         let (lowered, target) = lower(flags, source, &module, func, &sizes)?;
         let output = if flags.print_llvm { Output::LlvmIr } else { Output::Assembly };
-        return streams.print(String::from_utf8_lossy(&codegen::emit(&lowered, &target, output)?));
+        let generate = || codegen::emit(&lowered, &target, output);
+        let listing = crash::generate_code(&lowered, &func.name, &target, generate)?;
+        return streams.print(String::from_utf8_lossy(&listing));
     }
     let compile_start = Instant::now();
     let compiled =
@@ -169,11 +171,12 @@ fn compile(
     module: &Module,
     entry: &Func,
     sizes: &[(Value, i64)],
-) -> Result<(Module, jit::Program)> {
+) -> Outcome<(Module, jit::Program)> {
     let (module, target) = lower(flags, source, module, entry, sizes)?;
     let threads = flags.threads.map(usize::from);
     let options = jit::Options { target, threads, profile: flags.profile };
-    let program = jit::Program::new(&module, &entry.name, &options)?;
+    let generate = || jit::Program::new(&module, &entry.name, &options);
+    let program = crash::generate_code(&module, &entry.name, &options.target, generate)?;
     Ok((module, program))
 }
 
@@ -184,7 +187,7 @@ fn lower(
     module: &Module,
     entry: &Func,
     sizes: &[(Value, i64)],
-) -> Result<(Module, Target)> {
+) -> Outcome<(Module, Target)> {
     let target = codegen::target_for(flags.optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
     let mut module = module.clone();
     module.retain_reachable(&entry.name);
@@ -195,11 +198,12 @@ fn lower(
     let mut context = flags.optimization.context(&target, source);
     context.entry = Some(entry.name.clone());
     context.threads = flags.threads.map_or(context.threads, usize::from);
-    let pipeline = flags.optimization.pipeline()?.unwrap_or_else(|| Pipeline::level(DEFAULT_LEVEL));
-    pipeline.run(&mut module, &mut context)?;
+    let mut pipeline =
+        flags.optimization.pipeline()?.unwrap_or_else(|| Pipeline::level(DEFAULT_LEVEL));
     if flags.optimization.passes.is_some() {
-        Pipeline::level(0).run(&mut module, &mut context)?;
+        pipeline = pipeline.then(Pipeline::level(0));
     }
+    crash::run_passes(&pipeline, &mut module, &mut context, &mut ())??;
     Ok((module, target))
 }
 

@@ -28,13 +28,14 @@ pub fn verify(module: &Module) -> Vec<Diagnostic> {
     }
     errors.extend(module.callees_first().err());
     let rules = Rules::new(&module.funcs);
-    for func in &module.funcs {
-        let states = vec![State::Undefined; func.values.count()];
-        let values = func.values.clone();
-        let mut verifier = Verifier { rules: &rules, func, values, states, errors: &mut errors };
-        let outcome = verifier.func();
-        errors.extend(outcome.err());
+    let verifier = |func| Verifier::new(&rules, func);
+    let mut verifiers: Vec<_> = module.funcs.iter().map(verifier).collect();
+    let faulty: Vec<_> = verifiers.iter_mut().filter_map(|it| it.signature().err()).collect();
+    // The rules for a call rely on the callee's signature.
+    if faulty.is_empty() {
+        errors.extend(verifiers.into_iter().flat_map(Verifier::body));
     }
+    errors.extend(faulty);
     errors
 }
 
@@ -52,20 +53,29 @@ struct Verifier<'a> {
     /// A copy of the function's values, since inferring a type may add to them.
     values: Values,
     states: Vec<State>,
-    errors: &'a mut Vec<Diagnostic>,
+    errors: Vec<Diagnostic>,
 }
 
-impl Verifier<'_> {
-    fn func(&mut self) -> Result<()> {
+impl<'a> Verifier<'a> {
+    fn new(rules: &'a Rules<'a>, func: &'a Func) -> Self {
+        let states = vec![State::Undefined; func.values.count()];
+        Self { rules, func, values: func.values.clone(), states, errors: Vec::new() }
+    }
+
+    fn signature(&mut self) -> Result<()> {
         let func = self.func;
         let signature = || func.sizes.iter().chain(&func.params);
         signature().try_for_each(|&value| self.define(value, func.span))?;
         signature().try_for_each(|&value| self.check_type(value, func.span))?;
         let result_sizes = func.results.iter().flat_map(|result| result.shape.iter().flatten());
         self.check_visible(result_sizes, func.span)?;
-        check_signature(func)?;
-        self.block(&func.body);
-        check_body_exit(func)
+        check_signature(func)
+    }
+
+    fn body(mut self) -> Vec<Diagnostic> {
+        self.block(&self.func.body);
+        self.errors.extend(check_body_exit(self.func).err());
+        self.errors
     }
 
     fn block(&mut self, block: &Block) {
