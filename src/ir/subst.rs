@@ -41,14 +41,28 @@ impl Subst {
         if !expr.any_value(|value| self.binds(value)) {
             return expr.clone();
         }
-        expr.map_atoms(&mut |atom| match *atom {
-            Atom::Value(value) => (self.exprs.get(&value).cloned())
-                .or_else(|| Some(self.operands.get(&value)?.to_expr())),
-            Atom::Dim(value, axis) => {
-                Some(values.extent(&values.shape(*self.operands.get(&value)?)[axis]))
+        let mut lanes = None;
+        let new = expr.map_atoms(&mut |atom| {
+            let new = match *atom {
+                Atom::Value(value) => (self.exprs.get(&value).cloned())
+                    .or_else(|| Some(self.operands.get(&value)?.to_expr()))
+                    .unwrap_or_else(|| value.into()),
+                Atom::Dim(value, axis) => {
+                    values.extent(&values.shape(*self.operands.get(&value)?)[axis])
+                }
+                Atom::Lanes(_) => atom.clone().into(),
+                Atom::Apply(..) => return None,
+            };
+            lanes = lanes.or_else(|| values.lanes_of(&new));
+            Some(new)
+        });
+        // An access is a vector because an index is, so `lanes(8) * N` stays one when `N` becomes 0.
+        match lanes {
+            Some(lanes) if values.lanes_of(&new).is_none() => {
+                new + Expr::from(Atom::Lanes(lanes)).at_most(0)
             }
-            Atom::Lanes(_) | Atom::Apply(..) => None,
-        })
+            _ => new,
+        }
     }
 
     /// What a type becomes.
