@@ -234,7 +234,9 @@ impl Facts {
     }
 
     fn learn_integer(&mut self, result: Value, op: &Op, values: &Values) {
-        if let Some(definition) = self.definition(op, values).filter(is_small) {
+        if let Some(definition) =
+            self.definition(op, values).filter(|it| !it.has_more_atoms(MOST_ATOMS))
+        {
             self.record(result, self.interval(&definition).wrapped(), vec![]);
             return self.definitions.bind_expr(result, definition);
         }
@@ -359,14 +361,6 @@ impl Facts {
         self.known
             .insert(value, Known { rank: self.next_rank, interval, bounds, is_entered: false });
     }
-}
-
-fn is_small(expr: &Expr) -> bool {
-    let mut atoms = 0;
-    !expr.any_atom(&mut |_| {
-        atoms += 1;
-        atoms > MOST_ATOMS
-    })
 }
 
 /// The sum of the magnitudes of an expression's coefficients.

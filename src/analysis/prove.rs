@@ -7,6 +7,9 @@ use crate::ir::{Access, Atom, Check, Expr, ExprFn, Fault, ScalarOp, Values};
 /// How many goals one proof may try. Real ones take a few for each loop around them.
 const FUEL: u32 = 200;
 
+/// A larger expression is judged by its interval alone, as each step of a proof copies it.
+const MOST_ATOMS: usize = 64;
+
 /// How many of the latest assumptions about an atom a proof tries.
 const RECENT_ASSUMPTIONS: usize = 6;
 
@@ -64,7 +67,9 @@ impl Facts {
 
     /// A resolved expression without the `min`, `max`, `floordiv` and `mod` that ranges decide.
     pub fn simplify(&self, expr: &Expr) -> Expr {
-        if !expr.atoms().any(|atom| matches!(atom, Atom::Apply(..))) {
+        if !expr.atoms().any(|atom| matches!(atom, Atom::Apply(..)))
+            || expr.has_more_atoms(MOST_ATOMS)
+        {
             return expr.clone();
         }
         expr.map_atoms(&mut |atom| {
@@ -82,6 +87,9 @@ impl Facts {
             self.interval(a).wrapped().greatest <= self.interval(b).wrapped().least
                 || self.cannot_wrap(a) && self.cannot_wrap(b) && self.proves(&(b - a))
         };
+        if function == ExprFn::Mul {
+            return None;
+        }
         if !function.divides() {
             let (less, more) = [(a, b), (b, a)].into_iter().find(|(x, y)| at_most(x, y))?;
             return Some(if function == ExprFn::Min { less } else { more }.clone());
@@ -115,6 +123,7 @@ impl Facts {
         match function {
             ExprFn::Min => Interval::new(a.least.min(b.least), a.greatest.min(b.greatest)),
             ExprFn::Max => Interval::new(a.least.max(b.least), a.greatest.max(b.greatest)),
+            ExprFn::Mul => (a * b).wrapped(),
             ExprFn::Mod => Interval::new(0, b.greatest - 1),
             ExprFn::FloorDiv => {
                 let quotients = |x: i128| [b.least, b.greatest].map(|by| x.div_euclid(by.max(1)));
@@ -143,7 +152,11 @@ impl Facts {
 
     fn search(&self, goal: &Expr, fuel: &mut u32) -> bool {
         let interval = self.interval(goal);
-        if interval.least >= 0 || interval.greatest < 0 || *fuel == 0 {
+        if interval.least >= 0
+            || interval.greatest < 0
+            || *fuel == 0
+            || goal.has_more_atoms(MOST_ATOMS)
+        {
             return interval.least >= 0;
         }
         *fuel -= 1;
@@ -187,6 +200,7 @@ impl Facts {
                 match (function, args[1].as_constant()) {
                     (ExprFn::Min, _) => exact.map(|arg| arg - &it).collect(),
                     (ExprFn::Max, _) => exact.map(|arg| &it - arg).collect(),
+                    (ExprFn::Mul, _) => vec![],
                     _ if exact.count() < 2 => vec![],
                     (ExprFn::Mod, _) => vec![&args[1] - &it - 1],
                     (_, Some(by)) => vec![&args[0] - &it * by, &it * by + (by - 1) - &args[0]],

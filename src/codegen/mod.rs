@@ -27,7 +27,14 @@ use plan::Unit;
 /// A unit of more statements than this is not optimised, as LLVM's time would not be linear.
 const MOST_OPTIMIZED_STATEMENTS: usize = 20_000;
 
-/// Nor is a function with more calls than this, whose time all goes to its kernels.
+/// A function's own statements are outside its loops, and run once a call, so it has a lower limit.
+const MOST_OPTIMIZED_STRAIGHT_STATEMENTS: usize = 4000;
+
+/// LLVM's time is also quadratic in the branches and checks of a unit, and cubic in their depth.
+const MOST_OPTIMIZED_BRANCHES: usize = 1000;
+const MOST_OPTIMIZED_DEPTH: usize = 64;
+
+/// A function with more calls than this is not optimised, as all its time goes to its kernels.
 const MOST_OPTIMIZED_CALLS: usize = 32;
 
 /// Fewer statements than this take less time to compile than another thread's LLVM takes to set up.
@@ -62,11 +69,19 @@ pub fn compile(plan: &Plan, target: &Target) -> Vec<Vec<u8>> {
 }
 
 fn effort_for(unit: &Unit) -> Effort {
-    let mut calls = 0;
-    unit.func.body.walk(&mut |stmt| calls += usize::from(matches!(stmt.op, Op::Call(_))));
-    let only_calls = unit.kind == Kind::Function && calls > MOST_OPTIMIZED_CALLS;
-    let is_huge = unit.func.body.size() > MOST_OPTIMIZED_STATEMENTS;
-    if only_calls || is_huge { Effort::Least } else { Effort::Full }
+    let (body, mut calls, mut branches) = (&unit.func.body, 0, 0);
+    body.walk(&mut |stmt| {
+        let is_checked = stmt.op.access().is_some_and(|access| !access.in_bounds);
+        calls += usize::from(matches!(stmt.op, Op::Call(_)));
+        branches +=
+            stmt.op.blocks().len() + usize::from(is_checked || matches!(stmt.op, Op::Check(_)));
+    });
+    let is_long_function = unit.kind == Kind::Function
+        && (calls > MOST_OPTIMIZED_CALLS || body.size() > MOST_OPTIMIZED_STRAIGHT_STATEMENTS);
+    let is_huge = body.size() > MOST_OPTIMIZED_STATEMENTS
+        || branches > MOST_OPTIMIZED_BRANCHES
+        || body.depth() > MOST_OPTIMIZED_DEPTH;
+    if is_long_function || is_huge { Effort::Least } else { Effort::Full }
 }
 
 /// Deals units into a batch for each core: the largest first, each to the batch that has least.

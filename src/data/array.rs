@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 /// Elements of one type, dense and row-major. A scalar has rank 0.
 ///
-/// Clones share their bytes until one is written to. Bytes that it owns start on a cache line;
-/// those mapped from a file are aligned to their element.
+/// Clones share their bytes until one is written to. Bytes that it allocates start on a cache
+/// line; others are aligned to their element.
 #[derive(Clone, Debug)]
 pub struct Array {
     elem: Elem,
@@ -65,17 +65,26 @@ impl Array {
 
     /// An array of rank 0.
     pub fn scalar(value: Scalar) -> Array {
-        let mut array = Self::zeros_or_abort(value.elem(), &[]);
+        let mut array = Self::zeros(value.elem(), &[]).unwrap_or_else(|_| out_of_memory());
         array.set(0, value);
         array
     }
 
     /// The elements that start `start` bytes into `file`, if they are aligned and all there.
     pub fn mapped(elem: Elem, shape: &[usize], file: &Arc<Mmap>, start: usize) -> Option<Array> {
-        let range = start..start.checked_add(Self::size_in_bytes(elem, shape).ok()?)?;
-        let fits = start.is_multiple_of(elem.bytes()) && range.end <= file.len();
-        let memory = Arc::new(Memory::File(file.clone()));
-        fits.then(|| Self { elem, shape: shape.into(), memory, range })
+        Self::within(elem, shape, Memory::File(file.clone()), start..file.len())
+    }
+
+    /// As [`mapped`](Self::mapped), in pages that it takes over and writes in place.
+    pub fn in_pages(elem: Elem, shape: &[usize], pages: MmapMut, start: usize) -> Option<Array> {
+        let room = start..pages.len();
+        Self::within(elem, shape, Memory::Pages(pages), room)
+    }
+
+    fn within(elem: Elem, shape: &[usize], memory: Memory, room: Range<usize>) -> Option<Array> {
+        let range = room.start..room.start.checked_add(Self::size_in_bytes(elem, shape).ok()?)?;
+        let fits = range.start.is_multiple_of(elem.bytes()) && range.end <= room.end;
+        fits.then(|| Self { elem, shape: shape.into(), memory: Arc::new(memory), range })
     }
 
     /// The size of an array of this type and shape, if the language allows it.
@@ -131,13 +140,26 @@ impl Array {
         &all[self.range.clone()]
     }
 
-    /// The elements, to change. If they are shared or mapped, it first takes a copy of its own.
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+    /// Takes a copy of its own if its elements are shared or mapped. The error has no place yet.
+    #[inline]
+    pub fn unshare(&mut self) -> Result<(), Diagnostic> {
         if Arc::strong_count(&self.memory) > 1 || matches!(*self.memory, Memory::File(_)) {
-            let mut copy = Self::zeros_or_abort(self.elem, &self.shape);
-            copy.bytes_mut().copy_from_slice(self.bytes());
-            *self = copy;
+            *self = self.copy()?;
         }
+        Ok(())
+    }
+
+    #[cold]
+    fn copy(&self) -> Result<Array, Diagnostic> {
+        let mut copy = Self::allocate(self.elem, &self.shape)?;
+        copy.bytes_mut().copy_from_slice(self.bytes());
+        Ok(copy)
+    }
+
+    /// The elements, to change. It first [unshares](Self::unshare) them, and like a `Vec` ends the
+    /// process if that fails.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.unshare().unwrap_or_else(|_| out_of_memory());
         let all: &mut [u8] = match Arc::get_mut(&mut self.memory) {
             Some(Memory::Heap(bytes)) => bytes,
             Some(Memory::Pages(pages)) => pages,
@@ -172,11 +194,10 @@ impl Array {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Scalar> {
         (0..self.len()).map(|position| self.get(position))
     }
+}
 
-    /// For callers that cannot report a failure: it ends the process, as `Vec` would.
-    fn zeros_or_abort(elem: Elem, shape: &[usize]) -> Array {
-        Self::zeros(elem, shape).unwrap_or_else(|_| handle_alloc_error(Layout::new::<u8>()))
-    }
+fn out_of_memory() -> ! {
+    handle_alloc_error(Layout::new::<u8>())
 }
 
 /// The type of an array with this `shape`, as `.tir` text.

@@ -4,7 +4,7 @@ use super::false_claim;
 use super::races::{History, Timeline, Touch};
 use crate::data::Array;
 use crate::diag::{Diagnostic, Result, Span};
-use crate::ir::{Fault, Scalar};
+use crate::ir::{Elem, Fault, Scalar};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,7 +24,7 @@ struct Storage {
     /// For a buffer, how parallel loops have touched it.
     history: Option<History>,
     /// For an `alloc(zeroed = false)`, where it is and whether each element has been stored.
-    written: Option<(Span, Vec<bool>)>,
+    written: Option<(Span, Array)>,
     /// The `view` that claims that nothing stores here again.
     viewed_at: Option<Span>,
     /// The `alloc(offset = …)` that claims that nothing uses this again.
@@ -41,12 +41,13 @@ impl Memory {
     }
 
     /// A buffer whose `alloc`, at `span`, claims that each element is stored before it is read.
-    pub fn unwritten(array: Array, span: Span) -> Self {
-        let written = vec![false; array.len()];
-        Self::new(array, Some(History::default()), Some((span, written)))
+    pub fn unwritten(array: Array, span: Span) -> Result<Self> {
+        let written =
+            Array::allocate(Elem::Bool, &[array.len()]).map_err(|error| error.at(span))?;
+        Ok(Self::new(array, Some(History::default()), Some((span, written))))
     }
 
-    fn new(array: Array, history: Option<History>, written: Option<(Span, Vec<bool>)>) -> Self {
+    fn new(array: Array, history: Option<History>, written: Option<(Span, Array)>) -> Self {
         let (shape, is_buffer) = (array.shape().into(), history.is_some());
         let storage = Storage { array, history, written, viewed_at: None, displaced_at: None };
         Self { shape, is_buffer, storage: Rc::new(RefCell::new(storage)) }
@@ -69,6 +70,7 @@ impl Memory {
     pub fn store(&self, position: usize, value: Scalar, now: &Timeline, span: Span) -> Result<()> {
         let mut storage = self.storage.borrow_mut();
         storage.touch(Touch::Store, position, now, span)?;
+        storage.array.unshare().map_err(|error| error.at(span))?;
         storage.array.set(position, value);
         Ok(())
     }
@@ -111,8 +113,9 @@ impl Storage {
             return broken("view", "this stores to a buffer that has been viewed", view);
         }
         if let Some((alloc, written)) = &mut self.written {
-            written[position] |= touch == Touch::Store;
-            if !written[position] {
+            let is_written = &mut written.bytes_mut()[position];
+            *is_written |= u8::from(touch == Touch::Store);
+            if *is_written == 0 {
                 return broken("zeroed = false", "this reads an element not yet stored", *alloc);
             }
         }

@@ -7,7 +7,7 @@
 
 use super::false_claim;
 use crate::diag::{Diagnostic, Result, Span};
-use crate::ir::Mode;
+use crate::ir::{Fault, Mode};
 use std::ops::Range;
 
 /// The parallel loops that are running, across all calls. A serial loop leaves it unchanged.
@@ -80,6 +80,9 @@ impl History {
         span: Span,
     ) -> Result<()> {
         if self.0.len() <= position {
+            let bytes = (position + 1) * size_of::<[Event; 2]>();
+            let fails = |_| Fault::OutOfMemory.report(bytes as i64, 0, span);
+            self.0.try_reserve(position + 1 - self.0.len()).map_err(fails)?;
             self.0.resize(position + 1, Default::default());
         }
         let [load, store] = &mut self.0[position];

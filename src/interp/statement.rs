@@ -138,7 +138,7 @@ fn each_lane(ty: &Type, mut element: impl FnMut(usize) -> Result<Scalar>) -> Res
 
 fn allocate(frame: &mut Frame, alloc: &Alloc, ty: &Type, span: Span) -> Result<Memory> {
     let array = Array::allocate(ty.elem, &frame.extents(&alloc.shape)).map_err(|e| e.at(span))?;
-    let buffer = if alloc.zeroed { Memory::buffer(array) } else { Memory::unwritten(array, span) };
+    let buffer = if alloc.zeroed { Memory::buffer(array) } else { Memory::unwritten(array, span)? };
     if let Some(offset) = alloc.offset {
         frame.arena.place(&buffer, offset, span);
     }

@@ -227,6 +227,21 @@ impl<'f> Builder<'f> {
         self.emit(Op::Alloc(Alloc::new(shape.clone(), zeroed)), Type::buffer(elem, shape))
     }
 
+    /// The same tensor, with a value in its type for each size of [many atoms](Type::MOST_SIZE_ATOMS).
+    pub fn shorten_sizes(&mut self, tensor: Operand) -> Operand {
+        let old = self.values.ty(tensor);
+        let new = old.map_sizes(|size| match size.has_more_atoms(Type::MOST_SIZE_ATOMS) {
+            true => self.index(size).to_expr(),
+            false => size.clone(),
+        });
+        match (tensor, &new.form) {
+            (Operand::Value(base), Form::Tensor(shape)) if new != old => {
+                self.emit(Op::View(base, shape.clone()), new).into()
+            }
+            _ => tensor,
+        }
+    }
+
     /// Checks `a` and `b` for `fault`, unless they are constants that pass.
     pub fn check(&mut self, fault: Fault, a: Expr, b: Expr) {
         if !a.as_constant().zip(b.as_constant()).is_some_and(|(a, b)| fault.passes(a, b)) {
@@ -271,6 +286,9 @@ impl<'f> Builder<'f> {
         if shape.is_empty() {
             return term(self, &[]);
         }
+        // With no terms, the other axes need not be gone through, however long they are.
+        let is_empty = shape.iter().any(|size| size.as_constant().is_some_and(|size| size <= 0));
+        let shape = if is_empty { &vec![0.into(); shape.len()] } else { shape };
         let nest = self.nest("krstuvwx", shape, term);
         let like = nest.body.exit.operands.clone();
         self.emit_like(Op::Reduce(combiner, nest), &like)[0]

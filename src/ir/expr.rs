@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
+/// A product is not expanded if that would repeat more atoms than this, as it can grow exponentially.
+const MOST_REPEATED_ATOMS: usize = 128;
+
 /// A sum of [`Term`]s and a constant. Equal polynomials compare equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Expr {
@@ -39,19 +42,20 @@ pub enum Atom {
 }
 
 /// The functions of [`Atom::Apply`]. A divisor is always [plainly positive](Expr::is_divisor).
+/// `Mul` is only ever a product that is too large to expand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 #[rustfmt::skip]
-pub enum ExprFn { FloorDiv, Mod, Min, Max }
+pub enum ExprFn { FloorDiv, Mod, Min, Max, Mul }
 
 impl ExprFn {
     /// Every function.
-    pub const ALL: [ExprFn; 4] = [Self::FloorDiv, Self::Mod, Self::Min, Self::Max];
+    pub const ALL: [ExprFn; 5] = [Self::FloorDiv, Self::Mod, Self::Min, Self::Max, Self::Mul];
 
     /// The op that computes it, whose name it shares.
     pub fn op(self) -> super::ScalarOp {
         use super::ScalarOp::*;
-        [FloorDiv, Mod, Min, Max][self as usize]
+        [FloorDiv, Mod, Min, Max, Mul][self as usize]
     }
 
     /// Whether its second operand is a divisor.
@@ -65,6 +69,7 @@ impl ExprFn {
             Self::Mod => a.rem_euclid(b),
             Self::Min => a.min(b),
             Self::Max => a.max(b),
+            Self::Mul => a.wrapping_mul(b),
         }
     }
 }
@@ -93,7 +98,7 @@ impl Expr {
         let limit = match function {
             ExprFn::Min => args.iter().filter_map(Expr::constant_limit).min()?,
             ExprFn::FloorDiv => args[0].constant_limit()?.div_euclid(args[1].as_constant()?),
-            ExprFn::Mod | ExprFn::Max => return None,
+            ExprFn::Mod | ExprFn::Max | ExprFn::Mul => return None,
         };
         // Taking something away could wrap a very negative value around to a large one.
         limit.checked_add(offset).filter(|_| offset >= 0)
@@ -142,6 +147,7 @@ impl Expr {
             return function.eval(a, b).into();
         }
         let args = match function {
+            ExprFn::Mul => return a * b,
             ExprFn::FloorDiv if b.is(1) => return a,
             ExprFn::Mod if b.is(1) => return 0.into(),
             ExprFn::Min | ExprFn::Max if a == b => return a,
@@ -219,6 +225,21 @@ impl Expr {
             Atom::Apply(_, args) => args.iter().any(|arg| arg.any_atom(test)),
             _ => false,
         })
+    }
+
+    /// How many atoms it has, at any depth. It stops counting at `limit`.
+    pub fn atoms_up_to(&self, limit: usize) -> usize {
+        let mut count = 0;
+        self.any_atom(&mut |_| {
+            count += 1;
+            count >= limit
+        });
+        count
+    }
+
+    /// Whether it has more than `count` atoms, at any depth.
+    pub fn has_more_atoms(&self, count: usize) -> bool {
+        self.atoms_up_to(count + 1) > count
     }
 
     /// Whether `test` holds for any value that it mentions.
@@ -299,6 +320,15 @@ impl Expr {
     }
 
     fn times(&self, other: &Expr) -> Expr {
+        let repeated =
+            |factor: &Expr, by: &Expr| match by.terms.len() + usize::from(by.constant != 0) {
+                0 | 1 => 0,
+                summands => (summands - 1) * factor.atoms_up_to(MOST_REPEATED_ATOMS + 1),
+            };
+        if repeated(self, other) + repeated(other, self) > MOST_REPEATED_ATOMS {
+            let args = [self.max(other).clone(), self.min(other).clone()];
+            return Atom::Apply(ExprFn::Mul, Arc::new(args)).into();
+        }
         let products = self.monomials().flat_map(|(left, a)| {
             other.monomials().map(move |(mut factors, b)| {
                 factors.extend(left.iter().cloned());

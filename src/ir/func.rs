@@ -52,6 +52,20 @@ impl Func {
     }
 }
 
+/// The names that are taken in a module.
+#[derive(Clone, Debug)]
+pub struct FuncNames(FxHashSet<Name>);
+
+impl FuncNames {
+    /// Takes `stem`, with underscores added until it is new.
+    pub fn claim(&mut self, mut stem: String) -> Name {
+        while !self.0.insert(stem.as_str().into()) {
+            stem.push('_');
+        }
+        stem.into()
+    }
+}
+
 /// The functions of one `.tir` file.
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -67,13 +81,9 @@ impl Module {
         self.funcs.iter().find(|func| &*func.name == name)
     }
 
-    /// `stem`, with underscores added until no function has that name.
-    pub fn unused_name(&self, stem: &str) -> Name {
-        let mut name = stem.to_owned();
-        while self.func(&name).is_some() {
-            name.push('_');
-        }
-        name.into()
+    /// The names of the functions, to draw new ones from.
+    pub fn names(&self) -> FuncNames {
+        FuncNames(self.funcs.iter().map(|func| func.name.clone()).collect())
     }
 
     /// The positions of the functions, each after all that it refers to. Recursion is an error.

@@ -32,6 +32,10 @@ impl Type {
     /// The type of sizes, indices and loop variables.
     pub const INDEX: Type = Type::scalar(Elem::I64);
 
+    /// A size that an op or a call would give more atoms than this is `?`. Along a chain of them,
+    /// sizes could otherwise grow exponentially.
+    pub const MOST_SIZE_ATOMS: usize = 48;
+
     /// A scalar.
     pub const fn scalar(elem: Elem) -> Self {
         Self { elem, form: Form::Scalar }

@@ -157,6 +157,7 @@ impl Values {
             Atom::Dim(..) | Atom::Lanes(_) | Atom::Apply(ExprFn::Mod, _) => Some(0),
             Atom::Apply(ExprFn::Max, args) => self.least(&args[0]).max(self.least(&args[1])),
             Atom::Apply(ExprFn::Min, args) => self.least(&args[0]).min(self.least(&args[1])),
+            Atom::Apply(ExprFn::Mul, _) => None,
             Atom::Apply(ExprFn::FloorDiv, args) => {
                 let dividend = self.least(&args[0])?;
                 Some(args[1].as_constant().map_or(dividend.min(0), |by| dividend.div_euclid(by)))

@@ -250,6 +250,12 @@ impl Block {
         self.exit.returns || self.exit.operands.is_empty() && self.stmts.iter().any(returns)
     }
 
+    /// How deeply blocks nest inside it.
+    pub fn depth(&self) -> usize {
+        let inner = self.stmts.iter().flat_map(|stmt| stmt.op.blocks());
+        inner.map(|inner| 1 + inner.depth()).max().unwrap_or(0)
+    }
+
     /// How many statements are in it, at any depth.
     pub fn size(&self) -> usize {
         let mut count = 0;

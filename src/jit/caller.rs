@@ -56,8 +56,9 @@ impl Caller {
             self.checked = Some(args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect());
             prepare_results(func, &sizes, args, results);
         }
-        self.pass(entry, args);
+        self.pass(entry, args)?;
         for (position, result) in results.iter_mut().enumerate() {
+            result.unshare().map_err(|error| error.at(func.span))?;
             let bytes = result.bytes_mut();
             self.arena.lend(position, bytes.as_mut_ptr().expose_provenance(), bytes.len());
         }
@@ -79,7 +80,7 @@ impl Caller {
             .is_some_and(|types| types.len() == args.len() && types.iter().zip(args).all(is_same))
     }
 
-    fn pass(&mut self, entry: &Function, args: &mut [Array]) {
+    fn pass(&mut self, entry: &Function, args: &mut [Array]) -> Result<()> {
         let func = &entry.declared;
         for ((arg, &param), &first) in
             args.iter_mut().zip(&func.params).zip(&entry.signature.params)
@@ -89,10 +90,14 @@ impl Caller {
             words[0] = match (ty.in_memory(), ty.is_buffer()) {
                 (false, _) => arg.get(0).bits(),
                 (true, false) => arg.bytes().as_ptr().expose_provenance() as u64,
-                (true, true) => arg.bytes_mut().as_mut_ptr().expose_provenance() as u64,
+                (true, true) => {
+                    arg.unshare().map_err(|error| error.at(func.values[param].span))?;
+                    arg.bytes_mut().as_mut_ptr().expose_provenance() as u64
+                }
             };
             words[1..].iter_mut().zip(arg.shape()).for_each(|(word, &it)| *word = it as u64);
         }
+        Ok(())
     }
 
     /// Makes `result` what the call gave at `position`. Usually the call has written it in place.

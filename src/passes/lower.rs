@@ -40,7 +40,7 @@ fn bufferize(func: &mut Func, cx: &mut Context) {
 }
 
 fn lower(module: &mut Module, cx: &mut Context) -> Result<()> {
-    resolve_scopes(module);
+    resolve_scopes(module)?;
     for func in &mut module.funcs {
         expand(func, cx);
         bufferize(func, cx);

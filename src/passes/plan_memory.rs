@@ -17,6 +17,9 @@ pub const PASS: Pass = Pass::new(
 /// A buffer this small is left for the stack, where it can become registers.
 const SMALL_BYTES: usize = 64;
 
+/// A frame is allocated on entry, so a larger buffer in a branch gets its memory only if that runs.
+const MOST_BYTES_IN_BRANCH: usize = 256 << 20;
+
 /// Only so many gaps are tried for a buffer, which keeps the time linear.
 const MOST_GAPS: usize = 64;
 
@@ -27,7 +30,8 @@ pub(super) fn run(func: &mut Func, cx: &mut Context) {
             viewed.insert(base);
         }
     });
-    let mut planner = Planner { values: &func.values, viewed, reused: Subst::default(), cx };
+    let mut planner =
+        Planner { values: &func.values, viewed, reused: Subst::default(), branches: 0, cx };
     planner.plan(&mut func.body, &mut Frame::default());
     let reused = planner.reused;
     reused.apply_to_block(&mut func.body, &mut func.values);
@@ -39,6 +43,8 @@ struct Planner<'a> {
     viewed: FxHashSet<Value>,
     /// The dead buffer that stands in for each that has been deleted.
     reused: Subst,
+    /// How many `if`s are around the block that is being planned.
+    branches: usize,
     cx: &'a mut Context,
 }
 
@@ -75,6 +81,11 @@ impl Planner<'_> {
                         &mut Frame { is_per_thread: true, ..Frame::default() },
                     );
                 }
+                Op::If(_, branches) => {
+                    self.branches += 1;
+                    branches.iter_mut().for_each(|branch| self.plan(branch, frame));
+                    self.branches -= 1;
+                }
                 op => op.blocks_mut().iter_mut().for_each(|inner| self.plan(inner, frame)),
             }
             for legacy in legacies.remove(&position).into_iter().flatten() {
@@ -94,7 +105,7 @@ impl Planner<'_> {
         bytes: usize,
         frame: &mut Frame,
     ) -> Option<Legacy> {
-        if bytes <= SMALL_BYTES {
+        if bytes <= SMALL_BYTES || self.branches > 0 && bytes > MOST_BYTES_IN_BRANCH {
             return None;
         }
         let alignment = alloc.align.unwrap_or(Target::CACHE_LINE);

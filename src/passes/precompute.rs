@@ -11,13 +11,14 @@ pub const PASS: Pass =
     Pass::new("precompute", "Move work on constants alone into an init function", Run::Module(run));
 
 fn run(module: &mut Module, cx: &mut Context) -> Result<()> {
-    resolve_scopes(module);
+    resolve_scopes(module)?;
+    let mut names = module.names();
     // A function without parameters may be an init function, and gains nothing from another.
     for position in 0..module.funcs.len() {
         if module.funcs[position].params.is_empty() {
             continue;
         }
-        let name = module.unused_name(&format!("{}_init", module.funcs[position].name));
+        let name = names.claim(format!("{}_init", module.funcs[position].name));
         let init = outline(&mut module.funcs[position], name, cx);
         module.funcs.extend(init);
     }

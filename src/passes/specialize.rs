@@ -24,7 +24,7 @@ type Fixed = Vec<(Value, Scalar)>;
 fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
     let positions: FxHashMap<_, _> =
         module.funcs.iter().enumerate().map(|(at, func)| (func.name.clone(), at)).collect();
-    let mut taken: FxHashSet<Name> = positions.keys().cloned().collect();
+    let mut taken = module.names();
     let (mut result, mut copies) = (module.clone(), FxHashMap::<_, Name>::default());
     let (mut next, mut room) = (0, MOST_GROWTH);
     while let Some(Func { body, values, .. }) = result.funcs.get_mut(next) {
@@ -41,7 +41,7 @@ fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
                 let Some(left) = room.checked_sub(callee.body.size() + 1) else {
                     return cx.missed(span, "not specialised: the module has grown too large");
                 };
-                let name = claim_name(&mut taken, format!("{}_{}", callee.name, copies.len()));
+                let name = taken.claim(format!("{}_{}", callee.name, copies.len()));
                 let mut copy = Func { name: name.clone(), ..callee.clone() };
                 fix_parameters(&mut copy, &key.1);
                 copies.insert(key.clone(), name);
@@ -63,11 +63,11 @@ fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
 
 /// Changes functions in place. The calls that do not plainly give those values go to a copy.
 fn directed(module: &mut Module, cx: &mut Context, options: &Options) -> Result<()> {
-    let mut taken = module.funcs.iter().map(|func| func.name.clone()).collect();
+    let mut taken = module.names();
     let mut generic = FxHashMap::default();
     for (position, fixed) in requested(module, options)? {
         let func = &mut module.funcs[position];
-        let name = claim_name(&mut taken, format!("{}_generic", func.name));
+        let name = taken.claim(format!("{}_generic", func.name));
         cx.passed(func.span, format!("specialised {}", describe(func, &fixed)));
         let copy = Func { name, ..func.clone() };
         fix_parameters(func, &fixed);
@@ -169,13 +169,6 @@ fn for_each_call(body: &mut Block, mut visit: impl FnMut(&mut Call, Span)) {
             visit(call, stmt.span);
         }
     });
-}
-
-fn claim_name(taken: &mut FxHashSet<Name>, mut name: String) -> Name {
-    while !taken.insert(name.as_str().into()) {
-        name.push('_');
-    }
-    name.into()
 }
 
 fn describe(func: &Func, fixed: &Fixed) -> String {

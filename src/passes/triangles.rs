@@ -26,6 +26,9 @@ const MOST_ROUNDS: usize = 3;
 /// A loop with more statements than this is not worth its copies.
 const MOST_STATEMENTS: usize = 300;
 
+/// Nor is one with more levels inside it tried, as each would analyse all those below.
+const MOST_DEPTH: usize = 8;
+
 fn run(func: &mut Func, cx: &mut Context) {
     if cx.strict || func.has_planned_memory() {
         return;
@@ -49,6 +52,9 @@ struct Blocker<'c> {
 
 impl Rule for Blocker<'_> {
     fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
+        if stmt.op.blocks().iter().any(|block| block.depth() > MOST_DEPTH) {
+            return Some(stmt);
+        }
         // Parallel loops around the one to block go inside its blocks, to be rows of the cores.
         let mut around: Vec<Axis> = Vec::new();
         let mut next = &stmt;

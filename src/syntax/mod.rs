@@ -23,7 +23,10 @@ pub use resolve::MOST_NESTING;
 use crate::diag::{Diagnostic, Source};
 use crate::ir::Module;
 
-/// Reads a module, or gives every error in it, in the order of the text. The module is valid; the
+/// Nobody reads more errors than this, and each one shows its line, however long.
+const MOST_ERRORS: usize = 100;
+
+/// Reads a module, or gives its errors, in the order of the text. The module is valid; the
 /// caller sets its `directory`.
 pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
     let text = source.text();
@@ -34,5 +37,6 @@ pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
     let (items, mut errors) = reader::read(text, &arena);
     let module = resolve::module(text, &arena, &items, &mut errors);
     errors.sort_by_key(|error| error.span);
+    errors.truncate(MOST_ERRORS);
     if errors.is_empty() { Ok(module) } else { Err(errors) }
 }

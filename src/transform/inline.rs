@@ -24,11 +24,6 @@ impl Inlinable {
         Some(Self { keeps_spans: false, ..Self::new(func)? })
     }
 
-    /// How many statements a copy has.
-    pub fn size(&self) -> usize {
-        self.func.body.size()
-    }
-
     /// Appends a copy applied to `args`, with the checks that a call makes, and gives its results.
     pub fn inline(&self, b: &mut Builder, args: &[Operand]) -> Operands {
         let func = &self.func;
@@ -57,7 +52,8 @@ impl Inlinable {
                     size.as_ref().map_or(actual.clone(), |size| subst.expr(size, b.values))
                 })
                 .collect();
-            conform(b, contents, &shape)
+            let result = conform(b, contents, &shape);
+            b.shorten_sizes(result)
         });
         results.collect()
     }

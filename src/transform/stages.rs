@@ -33,6 +33,10 @@ pub(super) fn lower_stage(b: &mut Builder, results: &[Value], Nest { axes, body 
         b.values[result].ty = Type::buffer(ty.elem, ty.shape());
         b.define(&[result], Op::Alloc(Alloc::new(ty.shape().into(), false)));
     }
+    // With no elements, the other axes need not be gone through, however long they are.
+    if axes.iter().any(|axis| axis.size().as_constant().is_some_and(|size| size <= 0)) {
+        return;
+    }
     let indices: Vec<_> = axes.iter().map(|axis| Expr::from(axis.var) - &axis.start).collect();
     b.loops(&axes, Mode::Parallel, |b| {
         for (&result, element) in results.iter().zip(b.splice(body)) {

@@ -1,7 +1,7 @@
 //! A mutation fuzzer for the parser and the verifier, seeded with the repository's `.tir` files.
 //!
 //! Whatever the text, the answer is errors that render, or a valid module whose text reads back
-//! the same. `docs/testing.md` has the command for a long run.
+//! the same. `docs/limits.md` has the command for a long run.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -44,7 +44,8 @@ fn mutated_modules_are_refused_or_read_back() {
     let (progress, verdicts) = mpsc::channel();
     let work = move || {
         let (mut mutator, start) = (Mutator::new(seed), Instant::now());
-        let goes_on = |tried: &usize| duration.map_or(*tried < QUICK_INPUTS, |d| start.elapsed() < d);
+        let goes_on =
+            |tried: &usize| duration.map_or(*tried < QUICK_INPUTS, |d| start.elapsed() < d);
         for _ in (0..).take_while(goes_on) {
             let text = mutator.mutant();
             file.write_all_at(text.as_bytes(), 0).unwrap();
@@ -174,7 +175,8 @@ impl Mutator {
     /// Replaces an operand or a bracketed group by one of the donor's, which keeps brackets paired.
     fn graft<'t>(&mut self, mut tokens: Vec<&'t str>, donor: &[&'t str]) -> String {
         let (at, from) = (self.below(tokens.len()), self.below(donor.len()));
-        let opener = tokens.get(at).and_then(|old| old.chars().next()).filter(|c| "([{".contains(*c));
+        let opener =
+            tokens.get(at).and_then(|old| old.chars().next()).filter(|c| "([{".contains(*c));
         let matches = |token: &&str| token.starts_with(|c| opener.map_or(is_word(c), |o| o == c));
         let from = from + donor[from..].iter().position(matches).unwrap_or(0);
         let old = at..at + phrase_length(&tokens[at..]);

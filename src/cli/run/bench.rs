@@ -37,6 +37,8 @@ pub fn measure(
     let mut time = |batch: &mut [Vec<Array>]| -> Result<Duration> {
         for copy in batch.iter_mut() {
             for &position in &mutable {
+                let param = &func.values[func.params[position]];
+                copy[position].unshare().map_err(|error| error.at(param.span))?;
                 copy[position].bytes_mut().copy_from_slice(args[position].bytes());
             }
         }

@@ -2,6 +2,7 @@
 
 use super::is_leaf;
 use crate::data::Array;
+use crate::diag::Span;
 use crate::ir::{Alloc, Block, Fault, Func, Op, Stmt, Type, Value, Values};
 use crate::target::Target;
 use rustc_hash::FxHashMap;
@@ -38,6 +39,8 @@ pub struct Frame {
     pub bytes: usize,
     /// What its address is a multiple of.
     pub alignment: usize,
+    /// The alloc that reaches furthest into it, which is blamed if it cannot be had.
+    pub span: Span,
 }
 
 /// What the address of a statement's result must be a multiple of. Every home gives a cache line.
@@ -60,13 +63,13 @@ pub fn assign(func: &Func, slots: &mut usize) -> (FxHashMap<Value, Home>, Option
         homes: FxHashMap::default(),
         slots,
         stack_bytes: 0,
-        frame_bytes: None,
+        frame_end: None,
         frame_alignment: Target::CACHE_LINE,
     };
     placer.block(&func.body, &[]);
-    let frame = placer.frame_bytes.map(|bytes| {
+    let frame = placer.frame_end.map(|(bytes, span)| {
         let slot = if is_leaf(func) { SHARED_SLOT } else { placer.new_slot() };
-        Frame { slot, bytes, alignment: placer.frame_alignment }
+        Frame { slot, bytes, alignment: placer.frame_alignment, span }
     });
     (placer.homes, frame)
 }
@@ -76,7 +79,7 @@ struct Placer<'a> {
     homes: FxHashMap<Value, Home>,
     slots: &'a mut usize,
     stack_bytes: usize,
-    frame_bytes: Option<usize>,
+    frame_end: Option<(usize, Span)>,
     frame_alignment: usize,
 }
 
@@ -139,7 +142,7 @@ impl Placer<'_> {
             if let Some(offset) = alloc.offset {
                 // No machine has a frame past the limit, so the run fails before it matters.
                 let end = offset.min(Fault::MOST_BYTES as usize) + bytes;
-                self.frame_bytes = self.frame_bytes.max(Some(end));
+                self.frame_end = self.frame_end.max(Some((end, stmt.span)));
                 self.frame_alignment = self.frame_alignment.max(alignment(&stmt.op));
                 return Home::Frame(offset);
             }

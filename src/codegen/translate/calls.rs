@@ -104,6 +104,7 @@ impl<'a, 'c> Translator<'a, 'c> {
     fn body(&mut self, range: &[Raw<'c>]) {
         let Unit { func, frame, .. } = self.unit;
         self.frame = frame.map(|it| {
+            self.span = it.span;
             self.aligned_room(Home::Slot(it.slot), self.byte_count(it.bytes), it.alignment)
         });
         for (position, stmt) in func.body.stmts.iter().enumerate() {

@@ -56,7 +56,7 @@ impl<'m> Rules<'m> {
         match op {
             Op::Map(..) => ops::infer(op, values, span),
             Op::Named(named) => ops::infer(op, values, span)
-                .and_then(|types| check_attr_order(named).map(|()| types)),
+                .and_then(|types| check_attr_order(named).map(|()| forget_long_sizes(types))),
             Op::LoadSlice(slice) => {
                 memory::check_slice(slice, values).and_then(|()| ops::infer(op, values, span))
             }
@@ -79,7 +79,7 @@ impl<'m> Rules<'m> {
             Op::For(each) => control::for_loop(each, values),
             Op::While(blocks) => control::while_loop(blocks, values).map(|()| vec![]),
             Op::If(condition, branches) => control::branch(*condition, branches, values),
-            Op::Call(call) => self.call(call, values),
+            Op::Call(call) => self.call(call, values).map(forget_long_sizes),
         }
     }
 }
@@ -87,6 +87,15 @@ impl<'m> Rules<'m> {
 /// Stands, in a result's type, for the extent of an axis that only that result can tell.
 pub(super) fn own_size(axis: usize) -> Expr {
     Atom::Dim(Value::reserved_value(), axis).into()
+}
+
+fn forget_long_sizes(mut types: Vec<Type>) -> Vec<Type> {
+    let is_long = |size: &Expr| size.has_more_atoms(Type::MOST_SIZE_ATOMS);
+    for ty in types.iter_mut().filter(|ty| ty.shape().iter().any(is_long)) {
+        let size = |(axis, size)| if is_long(size) { own_size(axis) } else { Expr::clone(size) };
+        *ty = Type::tensor(ty.elem, ty.shape().iter().enumerate().map(size).collect::<Shape>());
+    }
+    types
 }
 
 /// Completes a type from [`Rules::result_types`], now that its `result` exists.

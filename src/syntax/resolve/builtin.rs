@@ -146,9 +146,11 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn lane_count(&mut self, node: &'a Node<'a>) -> Resolved<u16> {
+        // LLVM takes quadratic time to split a vector into registers.
+        const MOST_LANES: u16 = 1024;
         match u16::try_from(self.known_integer(node, "a number of lanes")?) {
-            Ok(lanes @ 1..) => Ok(lanes),
-            _ => fail(node.span, format!("a vector has from 1 to {} lanes", u16::MAX)),
+            Ok(lanes @ 1..=MOST_LANES) => Ok(lanes),
+            _ => fail(node.span, format!("a vector has from 1 to {MOST_LANES} lanes")),
         }
     }
 }

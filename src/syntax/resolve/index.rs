@@ -8,9 +8,6 @@ use crate::diag::{Diagnostic, Span};
 use crate::ir::*;
 use crate::syntax::ast::{Call, Kind, Node, Typing};
 
-/// A product of sums is not expanded past this many terms, since that grows exponentially.
-const MOST_PRODUCT_TERMS: usize = 64;
-
 /// An expression with more atoms than this is not folded further, since each step copies it.
 const MOST_ATOMS: usize = 512;
 
@@ -130,23 +127,19 @@ impl<'a> Resolver<'a, '_> {
 
     /// `op(a, b)` as one expression, if that means the same and is not too large.
     fn folded(&self, op: ScalarOp, a: &Expr, b: &Expr) -> Option<Expr> {
-        let summands = |expr: &Expr| expr.terms().len() + usize::from(expr.constant_term() != 0);
-        let (left, right) = (summands(a), summands(b));
         // No statement can check a divisor in a signature, so there it counts as at least 1.
         let in_signature = !matches!(self.within, Within::Body(_));
         let divides = b.is_divisor() || in_signature && b.as_constant().is_none();
         let folded = match op {
             ScalarOp::Add => a + b,
             ScalarOp::Sub => a - b,
-            ScalarOp::Mul if left.min(right) <= 1 || left * right <= MOST_PRODUCT_TERMS => a * b,
             _ => {
                 let applies =
                     |function: &ExprFn| function.op() == op && (divides || !function.divides());
                 Expr::apply(ExprFn::ALL.into_iter().find(applies)?, a.clone(), b.clone())
             }
         };
-        let mut atoms = 0..MOST_ATOMS;
-        (!folded.any_atom(&mut |_| atoms.next().is_none())).then_some(folded)
+        (!folded.has_more_atoms(MOST_ATOMS)).then_some(folded)
     }
 
     /// Applies an op that does not fold, as a statement.

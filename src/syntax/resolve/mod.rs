@@ -31,6 +31,9 @@ use scope::Scope;
 /// A chain of operators may have any length.
 pub const MOST_NESTING: usize = 256;
 
+/// How deeply calls may nest. It bounds the stack of the interpreter and of compiled code.
+const MOST_CALL_DEPTH: usize = 128;
+
 /// Why something could not be resolved.
 enum Failure {
     /// An error that is yet to be reported.
@@ -124,9 +127,26 @@ pub fn module<'a>(
     });
     let module = Module { funcs: funcs.collect(), directory: Default::default() };
     if module.funcs.len() == names.len() {
-        errors.extend(module.callees_first().err());
+        errors.extend(check_calls(&module).err());
     }
     module
+}
+
+/// Refuses recursion, and chains of more than [`MOST_CALL_DEPTH`] calls.
+fn check_calls(module: &Module) -> Result<(), Diagnostic> {
+    let mut depths = FxHashMap::default();
+    for func in module.callees_first()?.into_iter().map(|position| &module.funcs[position]) {
+        let calls = func.references().into_iter();
+        let deepest = calls.filter_map(|(name, span)| Some((depths.get(&name)? + 1, span))).max();
+        let (depth, span) = deepest.unwrap_or((0, func.span));
+        if depth > MOST_CALL_DEPTH {
+            let message =
+                format!("this starts a chain of more than {MOST_CALL_DEPTH} nested calls");
+            return Err(Diagnostic::error(message).at(span));
+        }
+        depths.insert(func.name.clone(), depth);
+    }
+    Ok(())
 }
 
 impl<'a> Context<'a> {
