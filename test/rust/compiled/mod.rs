@@ -5,6 +5,7 @@ mod calls;
 mod control;
 mod elementwise;
 mod errors;
+mod memory;
 mod threads;
 
 use torsh_opt::data::{Array, parse_literal};
