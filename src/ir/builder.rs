@@ -195,7 +195,13 @@ impl<'f> Builder<'f> {
             true => b.bind_index(&mut subst, var, index),
             false => subst.bind_expr(var, index),
         });
-        subst.apply_to_block(body, self.values);
+        // Types are not part of a block, so a clone shares them with the block that it was made of.
+        let is_sized_by_var = |&it: &Value| self.values.shape(it).iter().any(|size| size.uses(var));
+        if body.any(&mut |stmt| stmt.results.iter().any(is_sized_by_var)) {
+            subst.renew_block(body, None, self.values);
+        } else {
+            subst.apply_to_block(body, self.values);
+        }
         body.stmts.splice(..0, computation.stmts);
     }
 

@@ -151,7 +151,7 @@ impl Lifter {
     /// Reads a body that combines something into one element, perhaps under an `if`.
     fn read_update(&self, b: &mut Builder, body: &Block) -> Option<Update> {
         let (place, block) = conditional_store(b, body)?;
-        let (running, block) = with_running(b, &place, block);
+        let (running, block) = with_running(b, &place, block)?;
         let step = Step::read(b, &block.stmts, running, block.exit.operands[0], self.strict)?;
         Some(Update {
             place,
@@ -189,8 +189,9 @@ pub fn conditional_store(b: &mut Builder, branch: &Block) -> Option<(Access, Blo
     is_plain.then(|| (place, Block { stmts: [before, &inner.stmts].concat(), exit: inner.exit }))
 }
 
-/// A new value, and a block in which it stands for every load of `place`.
-pub fn with_running(b: &mut Builder, place: &Access, mut block: Block) -> (Value, Block) {
+/// A new value, and a block in which it stands for every load of `place`. There is none if such a
+/// load sizes a tensor, since the original block shares that tensor's type.
+pub fn with_running(b: &mut Builder, place: &Access, mut block: Block) -> Option<(Value, Block)> {
     let running = b.value(Type::scalar(b.values.elem(place.base)), None);
     let mut subst = Subst::default();
     block.walk(&mut |stmt| match &stmt.op {
@@ -199,9 +200,15 @@ pub fn with_running(b: &mut Builder, place: &Access, mut block: Block) -> (Value
         }
         _ => {}
     });
+    let is_sized_by_it = |&result: &Value| {
+        b.values.shape(result).iter().any(|size| size.any_value(|it| subst.binds(it)))
+    };
+    if block.any(&mut |stmt| stmt.results.iter().any(is_sized_by_it)) {
+        return None;
+    }
     remove_bound(&mut block, &subst);
     subst.apply_to_block(&mut block, b.values);
-    (running, b.block(|b| as_selects(b, block)))
+    Some((running, b.block(|b| as_selects(b, block))))
 }
 
 /// Appends a block's statements, with `select` for each `if` that only chooses between values.
