@@ -73,7 +73,7 @@ impl<'c> Oracle<'c> {
         };
         let mut study = Study::default();
         _ = self.run_with(&mut |op, args, result| study.observe(op, args, result));
-        let is_strict = self.case.arithmetic == Arithmetic::Strict;
+        let is_strict = self.is_strict();
         let is_determined = if is_strict { !study.calls_math } else { study.is_exact() };
         match (&self.wanted, got) {
             _ if study.chooses_zero && study.divides_by_zero => Ok(Agreement::Undecided),
@@ -82,11 +82,15 @@ impl<'c> Oracle<'c> {
                     .map_or(Ok(Agreement::SameBits), Err)
             }
             _ if is_determined => Err(problem),
-            _ if study.leaves_range => Ok(Agreement::Undecided),
+            _ if study.leaves_range && !is_strict => Ok(Agreement::Undecided),
             (Ok(wanted), Ok(got)) => self.bound(wanted, got),
             _ if study.decides_by_floats => Ok(Agreement::Undecided),
             _ => Err(problem),
         }
+    }
+
+    fn is_strict(&self) -> bool {
+        self.case.arithmetic == Arithmetic::Strict
     }
 
     /// Whether the value that could not be computed makes a difference to the outputs.
@@ -114,8 +118,10 @@ impl<'c> Oracle<'c> {
 
     /// Each element must be about as near to its precise value as it is in some run in which every
     /// op rounds badly. This is stochastic arithmetic: it sees cancellation and tipped comparisons.
+    /// Under `-fp=strict` only math functions round badly, so what none feeds must be exact.
     fn bound(&self, wanted: &[Array], got: &[Array]) -> Result<Agreement, String> {
-        let Ok(precise) = self.precise() else { return Ok(Agreement::Undecided) };
+        let precise = if self.is_strict() { Ok(wanted.to_vec()) } else { self.precise() };
+        let Ok(precise) = precise else { return Ok(Agreement::Undecided) };
         if let Some(problem) = difference(wanted, got, |_, _| true) {
             return Err(problem);
         }
@@ -135,7 +141,11 @@ impl<'c> Oracle<'c> {
             let lean = || {
                 [1.0, -1.0].get(seed as usize).copied().unwrap_or_else(|| dice.fraction().signum())
             };
-            let noisy = self.run_with(&mut |op, args, result| disturb(op, args, result, lean()));
+            let noisy =
+                self.run_with(&mut |op, args, result| match self.is_strict() && !is_math(op) {
+                    true => result,
+                    false => disturb(op, args, result, lean()),
+                });
             let Ok(noisy) = noisy else { return Ok(Agreement::Undecided) };
             suspects.retain(|&at| error(got, at) > NOISE_MARGIN * error(&noisy, at));
         }

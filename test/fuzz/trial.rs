@@ -6,7 +6,7 @@ use crate::oracle::{self, Oracle, Outcome};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use torsh_opt::diag::{Diagnostic, Result, Source};
 use torsh_opt::ir::{self, Module};
-use torsh_opt::passes::{self, Context, Instrument, Options, Pass, Pipeline};
+use torsh_opt::passes::{self, Context, Instrument, Options, Pass, Pipeline, RemarkKind};
 use torsh_opt::target::Target;
 use torsh_opt::{codegen, data, jit, syntax, transform};
 
@@ -83,6 +83,8 @@ impl Trial {
 
     fn check(&self, oracle: &Oracle, watch: &mut Watch) -> Result<(), Failure> {
         let (mut module, mut cx) = self.optimize(oracle, watch)?;
+        let acted = cx.remarks.iter().filter(|remark| remark.0 == RemarkKind::Passed);
+        watch.events.extend(acted.map(|remark| format!("{}, and said so", remark.1)));
         let text = syntax::print(&module);
         let fail = |stage: &str, problem: String| Failure {
             message: format!("{stage}: {problem}"),

@@ -77,9 +77,27 @@ impl Generator {
         axis
     }
 
+    /// Products of matrices in a loop, where each may overwrite what the one before it read.
+    pub(super) fn iterate(&mut self) {
+        let (side, elem) = (Size::from(self.dice.pick(&[5, 9, 12, 17])), self.number());
+        let matrices = [(); 3].map(|()| self.output(elem, &[side.clone(), side.clone()]));
+        let rounds = self.whole_axis(&2.into());
+        self.nest(&[rounds], "", &mut |g| {
+            for _ in 0..2 {
+                let axes = [(); 3].map(|()| g.whole_axis(&side));
+                let order = g.dice.shuffled(&matrices);
+                let [target, left, right] =
+                    [(0, [0, 1]), (1, [0, 2]), (2, [2, 1])].map(|(role, used)| {
+                        at(order[role], &g.dice.shuffled(used.map(|at| axes[at].counter.clone())))
+                    });
+                g.nest(&axes, "", &mut |g| g.line(format!("{target} += {left} * {right}")));
+            }
+        });
+    }
+
     /// Passes over one matrix that is large for a tiny cache, each of which may feed the next.
     pub(super) fn stream(&mut self) {
-        let shape = [self.dice.pick(&[40, 67, 96]), self.dice.pick(&[32, 41])].map(Size::from);
+        let shape = self.dice.pick(&[[48, 48], [51, 51], [67, 32], [96, 41]]).map(Size::from);
         let elem = self.number();
         let matrix = self.buffer(elem, &shape);
         for _ in 0..self.dice.pick(&[2, 2, 3]) {

@@ -14,7 +14,8 @@ impl Generator {
                 Scalar::from_int(tensor.elem, self.dice.within(low..=high).into())
             }
             Content::Any if self.dice.percent(self.special_odds) => self.special(tensor.elem),
-            Content::Any => self.ordinary(tensor.elem),
+            Content::Special if self.dice.percent(60) => self.special(tensor.elem),
+            Content::Any | Content::Special => self.ordinary(tensor.elem),
         };
         Array::from_fn(tensor.elem, &shape, element).expect("it is small")
     }
@@ -33,7 +34,7 @@ impl Generator {
     pub(super) fn literal(&self, elem: Elem) -> String {
         let literal = match self.dice.below(10) {
             0 if self.special_odds > 0 || !elem.is_float() => self.special(elem),
-            0..6 => Scalar::from_int(elem, self.dice.pick(&[0, 1, 1, -1, 2, 2, 4])),
+            0..6 => Scalar::from_int(elem, self.dice.pick(&[0, 0, 1, 1, -1, 2, 2, 4])),
             _ => self.ordinary(elem),
         };
         literal.to_string()

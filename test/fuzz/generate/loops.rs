@@ -24,6 +24,8 @@ impl Generator {
         let is_top = self.scope.counters.is_empty();
         let nests = usize::from(self.scope.depth < MOST_DEPTH);
         let (top, inner) = (usize::from(is_top) * nests, usize::from(!is_top));
+        // Some statements ignore the budget, and so must run only once.
+        let once = usize::from(self.scope.depth == 0);
         let write = self.dice.weighted::<fn(&mut Self)>(&[
             (2 + 40 * inner, Self::store),
             (1 + 6 * inner, |g| _ = g.bind_scalar()),
@@ -38,8 +40,10 @@ impl Generator {
             (nests + 3 * top, Self::store_slice),
             (2 * nests + 24 * top, Self::kernel),
             (2 * nests + 30 * top, Self::tensor_op),
-            (6 * usize::from(self.scope.depth == 0), Self::solve),
-            (3 * usize::from(self.scope.depth == 0), Self::stream),
+            (6 * once, Self::solve),
+            (3 * once, Self::stream),
+            (3 * once, Self::iterate),
+            (5 * once, Self::identities),
             (3 * top, Self::hazardous_statement),
         ]);
         write(self);

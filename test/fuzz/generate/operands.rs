@@ -46,6 +46,8 @@ pub fn volume(shape: &[Size]) -> i64 {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
     Any,
+    /// Many extreme values.
+    Special,
     /// Integers from the first to the second, inclusive.
     Between(i64, i64),
 }

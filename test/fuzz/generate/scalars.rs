@@ -1,6 +1,7 @@
 //! Expressions over elements. The same ops apply to scalars and to whole tensors.
 
-use super::operands::Size;
+use super::indices::extents;
+use super::operands::{Content, Size, Tensor};
 use super::{Arithmetic, Generator};
 use torsh_opt::ir::Elem;
 
@@ -11,6 +12,8 @@ pub enum Leaves<'a> {
     Scalars,
     /// Tensors of this shape, and some that broadcast to it.
     Tensors(&'a [Size]),
+    /// Only these, and many literals, as in the left side of an identity.
+    Few(&'a [Tensor]),
 }
 
 const COMPARISONS: &[&str] = &["<", "<=", ">", ">=", "==", "!="];
@@ -19,6 +22,16 @@ impl Generator {
     /// A scalar expression of a few ops.
     pub(super) fn scalar(&mut self, elem: Elem) -> String {
         self.expression(elem, Leaves::Scalars, self.dice.pick(&[0, 1, 1, 2, 2, 3]))
+    }
+
+    /// Short expressions over special values, for rewrites that hold only for ordinary ones.
+    pub(super) fn identities(&mut self) {
+        let (elem, shape) = (self.elem(), [Size::from(19)]);
+        let few = [(); 2].map(|()| self.input(elem, &shape, Content::Special));
+        for _ in 0..8 {
+            let value = self.expression(elem, Leaves::Few(&few), self.dice.pick(&[1, 2, 2]));
+            self.bind(elem, &shape, value);
+        }
     }
 
     /// An expression that has its type whatever its context, and so is never a bare literal.
@@ -34,7 +47,7 @@ impl Generator {
                 let (a, b) = self.pair(self.number(), leaves, depth);
                 format!("({a} {} {b})", self.dice.pick(COMPARISONS))
             }
-            3 | 4 if elem.is_integer() => self.division(elem, leaves, depth),
+            3..7 if elem.is_integer() => self.division(elem, leaves, depth),
             _ => {
                 let (a, b) = self.pair(elem, leaves, depth);
                 let form = self.form(elem).replace("TYPE", elem.name());
@@ -53,6 +66,7 @@ impl Generator {
         let second = match (self.dice.below(20), leaves) {
             (0..5, _) => self.literal(elem),
             (5, _) => first.clone(),
+            (6..13, Leaves::Few(_)) => self.literal(elem),
             (6..11, Leaves::Tensors(shape)) => self.stretchable(elem, shape).name,
             _ => self.expression(elem, leaves, self.dice.below(depth + 1)),
         };
@@ -147,12 +161,17 @@ impl Generator {
         let plain = format!("{op}({a}, {b})");
         let guarded =
             |fill: &str| format!("(if {b} != 0 {{ yield {plain} }} else {{ yield {fill} }})");
-        match self.dice.below(4) {
+        match self.dice.below(6) {
             _ if self.scope.is_dead() => plain,
             _ if is_scalar && self.takes_hazard(50) => {
                 self.stand_in(elem).map_or(plain.clone(), |fill| guarded(&fill))
             }
-            0 if is_scalar => guarded("1"),
+            0 | 4 if is_scalar => guarded("1"),
+            5 if is_scalar => {
+                let indices = self.some_indices();
+                let divisors = self.input(elem, &extents(&indices), Content::Between(1, 9));
+                format!("{op}({a}, {})", self.near(&divisors, &indices))
+            }
             1 => format!("{op}({a}, or({b}, 1))"),
             2 if elem.is_signed() => format!("{op}({a}, {})", self.dice.pick(&[-1, -2, -7])),
             _ => format!("{op}({a}, {})", self.dice.pick(&[1, 2, 3, 8, 100])),
@@ -160,10 +179,12 @@ impl Generator {
     }
 
     fn leaf(&mut self, elem: Elem, leaves: Leaves) -> String {
-        if let Leaves::Tensors(shape) = leaves {
-            return self.tensor(elem, shape).name;
-        }
         match self.dice.below(20) {
+            _ if let Leaves::Tensors(shape) = leaves => self.tensor(elem, shape).name,
+            _ if let Leaves::Few(few) = leaves => match self.dice.pick(few) {
+                leaf if leaf.elem == elem => leaf.name,
+                leaf => format!("{elem}({leaf})"),
+            },
             0 => format!("{elem}({})", self.index().text),
             1 => format!("{elem}({})", self.dice.within(0..=3)),
             2..6 if let Some(scalar) = self.find(|it| it.elem == elem && it.shape.is_empty()) => {
