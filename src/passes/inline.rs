@@ -3,7 +3,7 @@
 use super::{Context, Pass, Run};
 use crate::diag::Result;
 use crate::ir::{Expr, Func, Module, Name, Op, Part, Stmt, ops};
-use crate::transform::{Inlinable, Rewriter, Rule, resolve_scopes, rewrite};
+use crate::transform::{Inlinable, Rewriter, Rule, pin_local_size_checks, resolve_scopes, rewrite};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub const PASS: Pass =
@@ -37,6 +37,8 @@ pub(super) fn run(module: &mut Module, cx: &mut Context) -> Result<()> {
     let mut inliner = Inliner { callees: FxHashMap::default(), room, heaviest, depth: 0, cx };
     for position in order {
         let func = &mut module.funcs[position];
+        // A call's `?` sizes are about to be replaced by what the callee returns.
+        pin_local_size_checks(func);
         rewrite(func, &mut inliner);
         if let Some(body) = called.contains(&func.name).then(|| Inlinable::new(func)).flatten() {
             let (weight, depth) = (weight(func), func.body.depth());
