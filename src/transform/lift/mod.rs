@@ -250,8 +250,6 @@ fn analyze(r: &mut Rewriter, each: &For) -> Dependences {
 /// Makes a loop whose order does not matter run forward by 1.
 fn count_by_one(r: &mut Rewriter, each: &mut For) {
     if !each.step.is(1) {
-        // The types of the body's values may change, and another copy of the loop may share them.
-        Subst::default().renew_block(&mut each.body, None, r.values);
         let axis = Axis { start: 0.into(), end: each.trip_count(), ..each.axis };
         let var = r.b.value(Type::INDEX, r.b.values[axis.var].name.clone());
         r.substitute([], &mut each.body, axis.var, &each.axis.start + &each.step * var);
