@@ -40,6 +40,7 @@ pub fn vector_obstacle(
     let varies = |expr: &Expr| variance.of_expr(expr) & bit != 0;
     let reason = |stmt: &Stmt| match &stmt.op {
         _ if has_vectors(stmt, values) => Some("it has vectors already"),
+        Op::For(each) if each.mode == Mode::Vector => Some("a loop in it is to have the lanes"),
         Op::Store(access, _) if !access.indices.iter().any(varies) => {
             Some("every lane would store to one place")
         }
