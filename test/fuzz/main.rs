@@ -23,7 +23,7 @@ use torsh_opt::passes::{self, Run};
 use trial::{Failure, Trial};
 
 /// The size of the run that is part of the tests: about half a minute.
-const QUICK_COUNT: u64 = if cfg!(debug_assertions) { 150 } else { 1_000 };
+const QUICK_COUNT: u64 = if cfg!(debug_assertions) { 150 } else { 500 };
 const BATCH_SIZE: u64 = 50;
 /// A case that takes this long is taken to hang.
 const PATIENCE: Duration = Duration::from_secs(120);

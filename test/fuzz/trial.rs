@@ -43,10 +43,10 @@ impl From<String> for Failure {
 }
 
 impl Trial {
-    /// The trials of a case: one `-O` level, and two random orders of passes.
-    pub fn all(case: &Case) -> [Trial; 3] {
+    /// The trials of a case: one `-O` level, and three random orders of passes.
+    pub fn all(case: &Case) -> [Trial; 4] {
         let dice = Dice::new(!case.seed);
-        let any = || random_step(&dice, case);
+        let any = || random_step(&dice, case, random_pass(&dice));
         let level =
             [(1, "default<O0>"), (1, "default<O1>"), (2, "default<O2>"), (16, "default<O3>")];
         let level = vec![Step::Plain(dice.weighted(&level))];
@@ -58,8 +58,11 @@ impl Trial {
             mutated.extend(dice.percent(20).then(any));
             mutated.extend(dice.percent(80).then_some(Step::Plain(pass.name)));
         }
-        let compiled = dice.weighted(&[(8, 0), (1, 1), (1, 2)]);
-        [(0, level), (1, shuffled), (2, mutated)].map(|(position, steps)| Trial {
+        // Options name the loops as they were written, which other passes soon replace.
+        let directed = dice.shuffled(passes::all().iter().filter(|pass| pass.directed.is_some()));
+        let directed = directed[..6].iter().map(|&&pass| random_step(&dice, case, pass)).collect();
+        let compiled = dice.weighted(&[(12, 0), (1, 1), (2, 2), (1, 3)]);
+        [(0, level), (1, shuffled), (2, mutated), (3, directed)].map(|(position, steps)| Trial {
             target: random_target(&dice),
             threads: dice.pick(&[1, 2, 2, 3]),
             specializes: dice.percent(50),
@@ -243,31 +246,38 @@ impl Instrument for Watch<'_> {
     }
 }
 
-/// Any pass. If it takes options, it may get some: loops of the case, or small numbers.
-fn random_step(dice: &Dice, case: &Case) -> Step {
-    // A report can only crash, and may take as long as compiling.
+/// Any pass. A report can only crash, and may take as long as compiling, so those are rare.
+fn random_pass(dice: &Dice) -> Pass {
     let odds = |pass: &Pass| (if pass.is_report() { 1 } else { 8 }, *pass);
-    let pass = dice.weighted(&passes::all().iter().map(odds).collect::<Vec<_>>());
+    dice.weighted(&passes::all().iter().map(odds).collect::<Vec<_>>())
+}
+
+/// A pass, perhaps with options: neighbouring loops of the case, a parameter, or small numbers.
+fn random_step(dice: &Dice, case: &Case, pass: Pass) -> Step {
     let words: Vec<_> = case.text.split_whitespace().collect();
     let loops: Vec<_> =
         words.windows(2).filter(|pair| pair[0] == "for").map(|pair| &pair[1][1..]).collect();
-    if loops.is_empty() || dice.percent(40) {
+    if loops.is_empty() || case.params.is_empty() || dice.percent(30) {
         return Step::Plain(pass.name);
     }
-    let (first, count) = (dice.below(loops.len()), dice.pick(&[1, 2, 2, 2, 3]));
-    let option = |key: &&str| {
-        let count = if key.ends_with('s') || *key == "order" { count } else { 1 };
-        let values: Vec<_> = match *key {
+    let mut named = loops[dice.below(loops.len())..].to_vec();
+    named.truncate(dice.pick(&[1, 1, 2, 2, 2, 3]));
+    if dice.percent(40) {
+        named = dice.shuffled(named);
+    }
+    let number = || dice.pick(&["1", "2", "2", "3", "4", "8", "32"]);
+    let option = |&key: &&str| {
+        let values = match key {
             "func" | Options::ANY_KEY => return None,
-            "loop" | "loops" => {
-                loops[first..].iter().take(count).map(|name| name.to_string()).collect()
-            }
-            "order" => {
-                dice.shuffled(loops[first..].iter().take(count).map(|name| name.to_string()))
-            }
-            _ => (0..count).map(|_| dice.pick(&[1, 2, 2, 3, 4, 8, 32]).to_string()).collect(),
+            "loop" if pass.options.contains(&"loops") => return None,
+            "loop" => named[..1].to_vec(),
+            "loops" => named.clone(),
+            "buffer" => vec![case.params[dice.below(case.params.len())].as_str()],
+            _ if dice.percent(20) => return None,
+            "sizes" => named.iter().map(|_| number()).collect(),
+            _ => vec![number()],
         };
-        dice.percent(90).then(|| format!("{key}={}", values.join(",")))
+        Some(format!("{key}={}", values.join(",")))
     };
     match pass.options.iter().filter_map(option).collect::<Vec<_>>() {
         options if options.is_empty() => Step::Plain(pass.name),

@@ -100,14 +100,15 @@ impl Generator {
         let shape = self.dice.pick(&[[48, 48], [51, 51], [67, 32], [96, 41]]).map(Size::from);
         let elem = self.number();
         let matrix = self.buffer(elem, &shape);
+        let mut last: Option<Tensor> = None;
         for _ in 0..self.dice.pick(&[2, 2, 3]) {
             let axes = shape.clone().map(|size| self.whole_axis(&size));
             let point = axes.clone().map(|axis| axis.counter);
             let sides = self.dice.shuffled(point.chunks(1));
-            let [written, read] = [
-                at(&self.buffer(elem, &extents(sides[0])), sides[0]),
-                at(&self.tensor(elem, &extents(sides[1])), sides[1]),
-            ];
+            let read = last.take().filter(|it| sides[1][0].fits(&it.shape[0]));
+            let read = read.unwrap_or_else(|| self.tensor(elem, &extents(sides[1])));
+            let written = last.insert(self.buffer(elem, &extents(sides[0])));
+            let [written, read] = [at(written, sides[0]), at(&read, sides[1])];
             let update = match (at(&matrix, &point), self.dice.percent(25)) {
                 (element, true) => format!("{element} += {written} * {read}"),
                 (element, false) => format!("{written} += {element} * {read}"),

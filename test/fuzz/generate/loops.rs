@@ -41,7 +41,7 @@ impl Generator {
             (2 * nests + 24 * top, Self::kernel),
             (2 * nests + 30 * top, Self::tensor_op),
             (6 * once, Self::solve),
-            (3 * once, Self::stream),
+            (6 * once, Self::stream),
             (3 * once, Self::iterate),
             (5 * once, Self::identities),
             (3 * top, Self::hazardous_statement),
