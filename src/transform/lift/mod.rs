@@ -204,7 +204,9 @@ impl Lifter {
         if self.reduce_in_memory(r, &each, &dependences) {
             return Some(Outcome::Reduction);
         }
-        if let Some(reading_copy) = expand::read_old_contents(r, &each, &dependences) {
+        if self.touches.may_read_all(dependences.sites[first.source].buffer)
+            && let Some(reading_copy) = expand::read_old_contents(r, &each, &dependences)
+        {
             return self.lift_piece(r, reading_copy);
         }
         if let Some(parts) = crossing::split_at_crossing(r, &each, &dependences) {

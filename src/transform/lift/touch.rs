@@ -34,14 +34,17 @@ impl Touches {
         self.claimed -= usize::from(stmt.op.is_parallel_loop());
     }
 
+    /// Whether any element of a buffer may be read here: none is unstored, or another iteration's.
+    pub fn may_read_all(&self, buffer: Value) -> bool {
+        self.claimed == 0 && !self.unzeroed.contains(&buffer)
+    }
+
     /// Whether each iteration of a band here may touch `place`.
     pub fn is_harmless(&self, r: &mut Rewriter, band: &Band, place: &Access) -> bool {
         let axes = band.levels.iter().map(|level| &level.axis);
         let is_there = |facts: &mut Facts| facts.is_in_bounds(place, r.b.values);
         r.stmts.last().is_some_and(|last| stores_same(last, band, place, r.values))
-            || self.claimed == 0
-                && !self.unzeroed.contains(&place.base)
-                && r.facts.within(axes, r.b.values, is_there)
+            || self.may_read_all(place.base) && r.facts.within(axes, r.b.values, is_there)
     }
 }
 
