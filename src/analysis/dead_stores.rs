@@ -131,6 +131,10 @@ impl Finder<'_> {
                     if (scope, returns) == here && region.covers(earlier, facts, self.values) {
                         self.dead.stores.insert(id);
                     }
+                    // The history hides earlier reads of this same region behind that store.
+                    if earlier == region {
+                        return;
+                    }
                 }
             }
         }
