@@ -31,6 +31,9 @@ class Options:
     parallel: bool
     random: int
     seed: int
+    batch: int
+    # Empty for the group's usual ones.
+    peers: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Case:
     """One row of the table. Rows with the same name differ only in their threads."""
 
     name: str
-    # `.tir` text or a file, whose entry function has a parameter for each input.
+    # `.tir` text, or a `.tir` or ONNX file, whose entry function has a parameter for each input.
     program: str | Path
     inputs: Callable[[], Inputs]
     reference: Callable[[Inputs], Result]

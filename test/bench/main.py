@@ -7,11 +7,19 @@ import pkgutil
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
+from dataclasses import fields, replace
 
 import groups
 import report
-from case import Options
+from case import Case, Options
 from measure import WrongResultError, measure
+
+
+def against(case: Case, peers: Sequence[str]) -> Case:
+    kept = {name: side for name, side in case.peers.items() if name in peers}
+    compile_peer = case.compile_peer if case.compile_peer in kept else None
+    return replace(case, peers=kept, compile_peer=compile_peer)
 
 
 def main() -> None:
@@ -24,21 +32,33 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, help="how often the sides alternate (default: 3)")
     parser.add_argument("--random", type=int, default=0, metavar="N", help="N random matmul shapes")
     parser.add_argument("--seed", type=int, default=0, help="which random shapes")
+    parser.add_argument("--batch", type=int, default=1, metavar="N", help="the models' batch size")
+    parser.add_argument(
+        "--peers",
+        type=lambda names: tuple(name.strip() for name in names.split(",")),
+        default=(),
+        metavar="A,B",
+        help="only these peers, as the table's columns name them",
+    )
     arguments = parser.parse_intermixed_args()
+    if arguments.batch < 1:
+        parser.error("--batch must be at least 1")
     rounds = max(1, arguments.rounds or (1 if arguments.quick else 3))
 
     group = importlib.import_module(f"groups.{arguments.group}")
-    options = Options(arguments.quick, arguments.parallel, arguments.random, arguments.seed)
+    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     if hasattr(group, "markdown"):
         print(group.markdown(options, arguments.filter, rounds))
         return
     cases = [
-        case
+        against(case, options.peers) if options.peers else case
         for case in group.cases(options)
         if re.search(arguments.filter, case.name) and case.threads <= len(os.sched_getaffinity(0))
     ]
     if not cases:
         parser.error(f"no case in {arguments.group} matches `{arguments.filter}`")
+    if absent := [peer for peer in options.peers if all(peer not in case.peers for case in cases)]:
+        parser.error(f"no case in {arguments.group} has the peer `{absent[0]}`")
     rows = []
     for number, case in enumerate(cases, 1):
         print(f"[{number}/{len(cases)}] {case.name}", file=sys.stderr)

@@ -3,17 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import catalog
+import check
 import numpy as np
-import onnxruntime
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 Tokens = Mapping[str, NDArray[np.int64]]
 
-
-def model_path() -> str:
-    """The published export, which stops before pooling."""
-    return str(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+# It stops before pooling.
+MODEL = catalog.BY_NAME["minilm-published"]
 
 
 def feed(tokens: Tokens) -> Tokens:
@@ -30,5 +28,5 @@ def pool(tokens: Tokens, hidden: NDArray[Any]) -> NDArray[np.float64]:
 
 def embed(tokens: Tokens) -> NDArray[np.float64]:
     """One row for each sentence."""
-    (hidden,) = onnxruntime.InferenceSession(model_path()).run(None, feed(tokens))
+    (hidden,) = check.reference(MODEL.onnx(), feed(tokens))
     return pool(tokens, hidden)

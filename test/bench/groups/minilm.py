@@ -6,6 +6,7 @@ The export stops before pooling, so only our time includes that.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import minilm
 import minilm_onnx
@@ -18,8 +19,8 @@ LAYERS, FEATURES, HIDDEN = 6, 384, 1536
 WEIGHTS = LAYERS * (4 * FEATURES * FEATURES + 2 * FEATURES * HIDDEN)
 
 
-def peer(model: str, job: Job) -> Timing:
-    timing = onnx_runtime.run(model, minilm_onnx.feed(job.inputs), job)
+def peer(model: Path, job: Job) -> Timing:
+    timing = onnx_runtime.run(model, {}, replace(job, inputs=minilm_onnx.feed(job.inputs)))
     assert isinstance(timing.result, np.ndarray)
     return replace(timing, result=minilm_onnx.pool(job.inputs, timing.result))
 
@@ -34,7 +35,7 @@ def cases(options: Options) -> Iterator[Case]:
                 program=minilm.PROGRAM,
                 inputs=partial(minilm.tokenize, [text], tokens),
                 reference=minilm_onnx.embed,
-                peers={"ONNX Runtime": partial(peer, minilm_onnx.model_path())},
+                peers={"ONNX Runtime": partial(peer, minilm_onnx.MODEL.onnx())},
                 arithmetic="fma_f32",
                 flops=2 * tokens * (WEIGHTS + LAYERS * 2 * tokens * FEATURES),
                 footprint=4 * WEIGHTS,

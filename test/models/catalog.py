@@ -1,0 +1,155 @@
+"""The models and kernels that are checked and timed, each table from small to large.
+
+Between them the models use both of PyTorch's exporters, and opsets from 11 to 23.
+"""
+
+import numpy as np
+from model import (
+    Exported,
+    Model,
+    Published,
+    Tensor,
+    given,
+    integers,
+    normal,
+    padding_mask,
+    uniform,
+)
+
+IMAGE = {"image": normal("batch", 3, 224, 224)}
+BERT_TOKENS = {
+    "input_ids": integers("batch", "sequence", below=30522),
+    "attention_mask": padding_mask("batch", "sequence"),
+    "token_type_ids": integers("batch", "sequence", below=2),
+}
+GPT2_TOKENS = {"input_ids": integers("batch", "sequence", below=50257)}
+GPT2_CACHE = {
+    f"past_{part}_{layer}": normal("batch", 12, "past", 64)
+    for layer in range(6)
+    for part in ["key", "value"]
+}
+T5_TOKENS = {
+    "input_ids": integers("batch", "sequence", below=32000),
+    "attention_mask": padding_mask("batch", "sequence"),
+    "decoder_input_ids": integers("batch", "target", below=32000),
+}
+PHONEMES = 24
+SPEECH = {
+    "input": integers(1, PHONEMES, below=130),
+    "input_lengths": given(np.array([PHONEMES], np.int64)),
+    # The scales of the sound's noise, of the durations, and of the durations' noise.
+    "scales": given(np.array([0, 1, 0], np.float32)),
+}
+
+MODELS = [
+    Model("mobilenet-v2", Exported("mobilenet_v2", "dynamo", 18), IMAGE, {"batch": 1}),
+    Model(
+        "resnet-18",
+        Exported("timm_classifier", "torchscript", 11, ("timm/resnet18.a1_in1k",)),
+        IMAGE,
+        {"batch": 2},
+    ),
+    Model(
+        "minilm-published",
+        Published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+        BERT_TOKENS,
+        {"batch": 2, "sequence": 19},
+    ),
+    Model(
+        "minilm",
+        Exported("text_encoder", "torchscript", 17, ("sentence-transformers/all-MiniLM-L6-v2",)),
+        BERT_TOKENS,
+        {"batch": 2, "sequence": 19},
+    ),
+    Model(
+        "piper",
+        Published("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+        SPEECH,
+    ),
+    Model(
+        "resnet-50",
+        Exported("timm_classifier", "dynamo", 20, ("timm/resnet50.a1_in1k",)),
+        IMAGE,
+        {"batch": 1},
+    ),
+    Model(
+        "whisper-tiny-encoder",
+        Exported("speech_encoder", "torchscript", 14, ("openai/whisper-tiny",)),
+        {"features": uniform("batch", 80, 3000, low=-1, high=1)},
+        {"batch": 1},
+    ),
+    Model(
+        "distilgpt2",
+        Exported("language_model", "dynamo", 18, ("distilbert/distilgpt2",)),
+        GPT2_TOKENS,
+        {"batch": 1, "sequence": 13},
+    ),
+    Model(
+        "distilgpt2-cached",
+        Exported("cached_language_model", "dynamo", 21, ("distilbert/distilgpt2",)),
+        GPT2_TOKENS | GPT2_CACHE,
+        {"batch": 2, "sequence": 1, "past": 11},
+    ),
+    Model(
+        "t5-small",
+        Exported("translator", "torchscript", 15, ("google-t5/t5-small",)),
+        T5_TOKENS,
+        {"batch": 2, "sequence": 11, "target": 5},
+    ),
+    Model(
+        "vit-base",
+        Exported("image_classifier", "torchscript", 20, ("google/vit-base-patch16-224",)),
+        IMAGE,
+        {"batch": 1},
+    ),
+    Model(
+        "bert-base",
+        Exported("text_encoder", "dynamo", 23, ("google-bert/bert-base-uncased",)),
+        BERT_TOKENS,
+        {"batch": 2, "sequence": 19},
+    ),
+]
+
+
+def kernel(function: str, weights: dict[str, Tensor] | None = None, **inputs: Tensor) -> Model:
+    """Opset 20 is the first with `Gelu`, and what the exporter picks by itself."""
+    source = Exported(function, "dynamo", 20)
+    return Model(f"kernels/{function}", source, inputs, weights=weights or {})
+
+
+def layer(name: str, outputs: int, *inputs: int) -> dict[str, Tensor]:
+    """Weights that keep the activations at about unit size, and a bias."""
+    weight = normal(outputs, *inputs, deviation=np.prod(inputs) ** -0.5)
+    return {f"weight{name}": weight, f"bias{name}": normal(outputs, deviation=0.1)}
+
+
+OPTIONS = 1 << 22
+HEADS = normal(1, 12, 512, 64)
+
+KERNELS = [
+    kernel(
+        "mlp", layer("1", 128, 64) | layer("2", 128, 128) | layer("3", 10, 128), x=normal(1, 64)
+    ),
+    kernel("batched_gemm", a=normal(2048, 16, 16), b=normal(2048, 16, 16)),
+    kernel("convolution", layer("", 64, 64, 3, 3), x=normal(1, 64, 56, 56)),
+    kernel(
+        "add_norm_gelu",
+        {"scale": uniform(768, low=0.5, high=1.5), "shift": normal(768, deviation=0.1)},
+        x=normal(2048, 768),
+        residual=normal(2048, 768),
+    ),
+    kernel("softmax", x=normal(4096, 1000)),
+    kernel("nearest_centre", points=normal(16384, 32), centres=normal(64, 32)),
+    kernel("attention", q=HEADS, k=HEADS, v=HEADS),
+    kernel("harris", image=uniform(1536, 2560, low=0, high=1)),
+    kernel(
+        "black_scholes",
+        spot=uniform(OPTIONS, low=5, high=30),
+        strike=uniform(OPTIONS, low=1, high=100),
+        years=uniform(OPTIONS, low=0.25, high=10),
+    ),
+    kernel("gemm", a=normal(1024, 1024), b=normal(1024, 1024)),
+    kernel("n_body", positions=normal(2048, 3), masses=uniform(2048, low=0.5, high=1.5)),
+]
+
+BY_NAME = {model.name: model for model in MODELS + KERNELS}

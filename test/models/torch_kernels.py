@@ -1,0 +1,73 @@
+"""The benchmark's kernels, as one would write them in PyTorch, with no thought for a compiler."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def mlp(
+    x: Tensor, w1: Tensor, b1: Tensor, w2: Tensor, b2: Tensor, w3: Tensor, b3: Tensor
+) -> Tensor:
+    x = functional.linear(x, w1, b1).relu()
+    x = functional.linear(x, w2, b2).relu()
+    return functional.linear(x, w3, b3)
+
+
+def gemm(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b
+
+
+def batched_gemm(a: Tensor, b: Tensor) -> Tensor:
+    return torch.bmm(a, b)
+
+
+def convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.conv2d(x, weight, bias, padding=1).relu()
+
+
+def add_norm_gelu(x: Tensor, residual: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return functional.gelu(functional.layer_norm(x + residual, scale.shape, scale, shift))
+
+
+def softmax(x: Tensor) -> Tensor:
+    return x.softmax(dim=-1)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    scores = q @ k.transpose(-2, -1) / math.sqrt(q.shape[-1])
+    return scores.softmax(dim=-1) @ v
+
+
+def nearest_centre(points: Tensor, centres: Tensor) -> Tensor:
+    return ((points[:, None] - centres[None]) ** 2).sum(dim=-1).amin(dim=1).sqrt()
+
+
+def n_body(positions: Tensor, masses: Tensor, softening: float = 0.01) -> Tensor:
+    offsets = positions[None] - positions[:, None]
+    inverse = torch.rsqrt((offsets * offsets).sum(dim=-1) + softening)
+    return (offsets * (masses * inverse**3)[..., None]).sum(dim=1)
+
+
+def black_scholes(
+    spot: Tensor, strike: Tensor, years: Tensor, rate: float = 0.02, volatility: float = 0.3
+) -> Tensor:
+    def normal_cdf(x: Tensor) -> Tensor:
+        return 0.5 * (1 + torch.erf(x / math.sqrt(2)))
+
+    spread = volatility * years.sqrt()
+    d1 = (torch.log(spot / strike) + (rate + volatility**2 / 2) * years) / spread
+    return spot * normal_cdf(d1) - strike * torch.exp(-rate * years) * normal_cdf(d1 - spread)
+
+
+def harris(image: Tensor, sensitivity: float = 0.04) -> Tensor:
+    def window_sum(x: Tensor) -> Tensor:
+        rows = x[:-2] + x[1:-1] + x[2:]
+        return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+
+    across, down = image[:, 2:] - image[:, :-2], image[2:] - image[:-2]
+    dx = (across[:-2] + 2 * across[1:-1] + across[2:]) / 8
+    dy = (down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]) / 8
+    xx, yy, xy = window_sum(dx * dx), window_sum(dy * dy), window_sum(dx * dy)
+    return xx * yy - xy * xy - sensitivity * (xx + yy) ** 2
