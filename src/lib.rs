@@ -22,6 +22,8 @@ pub mod interp;
 
 pub mod transform;
 
+pub mod onnx;
+
 pub mod codegen;
 
 pub mod passes;

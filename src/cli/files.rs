@@ -2,6 +2,7 @@
 
 use crate::data::unreadable;
 use crate::diag::{Diagnostic, Result, Source};
+use crate::onnx::Model;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -29,6 +30,21 @@ pub fn read_source(path: &Path, standard_input: &mut dyn Read) -> Result<Source>
         _ => unreadable(name, cause),
     })?;
     Ok(Source::new(name.to_string_lossy(), &text))
+}
+
+/// Whether `path` names an ONNX model.
+pub fn is_model(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+}
+
+/// Decodes an ONNX model.
+pub fn read_model(path: &Path, standard_input: &mut dyn Read) -> Result<Model> {
+    if !is_standard(path) {
+        return Model::open(path);
+    }
+    let (name, mut bytes) = (Path::new("<stdin>"), Vec::new());
+    standard_input.read_to_end(&mut bytes).map_err(|cause| unreadable(name, cause))?;
+    Model::decode(bytes.into(), name)
 }
 
 /// Makes `path` hold what `write` writes, or leaves it as it was.

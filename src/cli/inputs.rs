@@ -23,7 +23,7 @@ pub struct Inputs {
     random_inputs: bool,
 
     /// Set a size that the random inputs need, such as N=128
-    #[arg(long, value_name = "NAME=SIZE", value_parser = assignment::<u64>, value_delimiter = ',')]
+    #[arg(long, value_name = "NAME=SIZE", value_parser = size_assignment, value_delimiter = ',')]
     dim: Vec<(String, u64)>,
 
     /// The seed of the first parameter. Each of the others has the next.
@@ -35,6 +35,19 @@ fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), &'static 
     let (name, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
     let value = value.parse().map_err(|_| "a size is a whole number, 0 or more")?;
     Ok((name.trim_start_matches('%').into(), value))
+}
+
+/// Reads an entry of `-dim`.
+pub fn size_assignment(text: &str) -> Result<(String, u64), &'static str> {
+    assignment(text)
+}
+
+/// The sizes of `func` that `-dim` names, with their values.
+pub fn stated_sizes(func: &Func, dim: &[(String, u64)]) -> Result<Vec<(Value, i64)>> {
+    let stated = |(name, size): &(String, u64)| {
+        Ok((find(func, &func.sizes, "size", name)?, i64::try_from(*size).unwrap_or(i64::MAX)))
+    };
+    dim.iter().map(stated).collect()
 }
 
 impl Inputs {
@@ -91,11 +104,7 @@ impl Inputs {
         func: &Func,
         arrays: &FxHashMap<Value, Array>,
     ) -> Result<FxHashMap<Value, i64>> {
-        let mut sizes = FxHashMap::default();
-        for (name, size) in &self.dim {
-            let size = i64::try_from(*size).unwrap_or(i64::MAX);
-            sizes.insert(find(func, &func.sizes, "size", name)?, size);
-        }
+        let mut sizes: FxHashMap<_, _> = stated_sizes(func, &self.dim)?.into_iter().collect();
         let stated = sizes.clone();
         for (&param, array) in func.params.iter().filter_map(|p| Some((p, arrays.get(p)?))) {
             for (size, &extent) in func.values.shape(param).iter().zip(array.shape()) {

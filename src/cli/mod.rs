@@ -3,12 +3,15 @@
 mod crash;
 mod files;
 mod flags;
+mod import;
 mod inputs;
 mod opt;
+mod progress;
 mod reduce;
 mod run;
 mod streams;
 
+pub use import::import;
 pub use opt::{opt, opt_with};
 pub use reduce::reduce;
 pub use run::run;

@@ -3,7 +3,8 @@
 use crate::diag::{Diagnostic, Span};
 use crate::ir::{Elem, Fault, Scalar};
 use crate::target::Target;
-use memmap2::{Mmap, MmapMut};
+use bytes::Bytes;
+use memmap2::MmapMut;
 use smallvec::SmallVec;
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::Range;
@@ -27,7 +28,7 @@ enum Memory {
     Heap(Vec<u8>),
     /// Pages that the system zeroes on first use, so that an untouched one costs nothing.
     Pages(MmapMut),
-    File(Arc<Mmap>),
+    File(Bytes),
 }
 
 /// From this size on, asking the system for pages is cheaper than zeroing the heap.
@@ -70,21 +71,26 @@ impl Array {
         array
     }
 
-    /// The elements that start `start` bytes into `file`, if they are aligned and all there.
-    pub fn mapped(elem: Elem, shape: &[usize], file: &Arc<Mmap>, start: usize) -> Option<Array> {
-        Self::within(elem, shape, Memory::File(file.clone()), start..file.len())
+    /// An array of just these `bytes`, which it shares if they are aligned, and else copies.
+    pub fn mapped(elem: Elem, shape: &[usize], bytes: Bytes) -> Result<Array, Diagnostic> {
+        assert_eq!(Self::size_in_bytes(elem, shape), Ok(bytes.len()));
+        let is_aligned = bytes.as_ptr().addr().is_multiple_of(elem.bytes());
+        let (range, memory) = (0..bytes.len(), Arc::new(Memory::File(bytes)));
+        let shared = Self { elem, shape: shape.into(), memory, range };
+        if is_aligned { Ok(shared) } else { shared.copy() }
     }
 
-    /// As [`mapped`](Self::mapped), in pages that it takes over and writes in place.
+    /// The elements that start `start` bytes into `pages`, if they are aligned and all there.
+    /// It writes them in place.
     pub fn in_pages(elem: Elem, shape: &[usize], pages: MmapMut, start: usize) -> Option<Array> {
-        let room = start..pages.len();
-        Self::within(elem, shape, Memory::Pages(pages), room)
-    }
-
-    fn within(elem: Elem, shape: &[usize], memory: Memory, room: Range<usize>) -> Option<Array> {
-        let range = room.start..room.start.checked_add(Self::size_in_bytes(elem, shape).ok()?)?;
-        let fits = range.start.is_multiple_of(elem.bytes()) && range.end <= room.end;
-        fits.then(|| Self { elem, shape: shape.into(), memory: Arc::new(memory), range })
+        let range = start..start.checked_add(Self::size_in_bytes(elem, shape).ok()?)?;
+        let fits = start.is_multiple_of(elem.bytes()) && range.end <= pages.len();
+        fits.then(|| Self {
+            elem,
+            shape: shape.into(),
+            memory: Arc::new(Memory::Pages(pages)),
+            range,
+        })
     }
 
     /// The size of an array of this type and shape, if the language allows it.

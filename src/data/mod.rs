@@ -12,7 +12,7 @@ pub use arguments::bind_arguments;
 pub use array::Array;
 pub use literal::parse_literal;
 pub use random::Random;
-pub use weights::Weights;
+pub use weights::{WeightWriter, Weights, map};
 
 use crate::diag::Diagnostic;
 use std::path::Path;

@@ -1,15 +1,19 @@
-//! Stored tensors, mapped from safetensors files.
+//! Stored tensors, held in memory or mapped from safetensors files.
 
 use super::array::show_type;
 use super::{Array, unreadable};
 use crate::diag::{Diagnostic, Result};
-use crate::ir::{Name, Type, WeightName};
+use crate::ir::{Constant, HeldWeights, Module, Name, Op, Type, WeightName};
+use crate::target::Target;
+use bytes::Bytes;
 use memmap2::Mmap;
 use rustc_hash::FxHashMap;
 use safetensors::tensor::Metadata;
 use safetensors::{SafeTensorError, SafeTensors};
+use serde_json::{Map, json};
 use std::collections::hash_map::Entry;
 use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,26 +21,35 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub struct Weights {
     directory: PathBuf,
+    held: Arc<HeldWeights>,
     files: FxHashMap<Name, WeightFile>,
 }
 
 #[derive(Debug)]
 struct WeightFile {
     path: PathBuf,
-    bytes: Arc<Mmap>,
+    bytes: Bytes,
     /// Where the header ends, which is what the offsets in `index` count from.
     data_start: usize,
     index: Metadata,
 }
 
 impl Weights {
-    /// Looks for files relative to `directory`.
-    pub fn new(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into(), files: FxHashMap::default() }
+    /// The weights that a module holds, and the files relative to its directory.
+    pub fn of(module: &Module) -> Self {
+        Self {
+            directory: module.directory.clone(),
+            held: module.held.clone(),
+            files: FxHashMap::default(),
+        }
     }
 
     /// The stored tensor, which must have the type `ty`. An error has no place yet.
     pub fn load(&mut self, weight: &WeightName, ty: &Type) -> Result<Array> {
+        if let Some(bytes) = held(&self.held, weight) {
+            let shape = ty.static_shape().expect("a constant has constant sizes");
+            return Array::mapped(ty.elem, &shape, bytes.clone());
+        }
         let Some(file) = &weight.file else {
             return Err(Diagnostic::error(format!("the weight `{}` has no file", weight.name))
                 .note("help: add `file = \"…\"` here, or to a call that leads here"));
@@ -51,7 +64,7 @@ impl Weights {
 
 impl WeightFile {
     fn open(path: &Path) -> Result<Self> {
-        let bytes = map(path).map_err(|cause| unreadable(path, cause))?;
+        let bytes = map(path)?;
         let (header_bytes, index) = SafeTensors::read_metadata(&bytes).map_err(|cause| {
             let cause = match cause {
                 SafeTensorError::MetadataIncompleteBuffer => {
@@ -62,7 +75,7 @@ impl WeightFile {
             unreadable(path, cause)
         })?;
         let data_start = size_of::<u64>() + header_bytes;
-        Ok(Self { path: path.into(), bytes: Arc::new(bytes), data_start, index })
+        Ok(Self { path: path.into(), bytes, data_start, index })
     }
 
     fn tensor(&self, name: &str, ty: &Type) -> Result<Array> {
@@ -80,22 +93,66 @@ impl WeightFile {
             return Err(Diagnostic::error(message));
         }
         let (start, end) = stored.data_offsets;
-        if let Some(array) = Array::mapped(ty.elem, &shape, &self.bytes, self.data_start + start) {
-            return Ok(array);
-        }
-        let mut aligned = Array::allocate(ty.elem, &shape)?;
-        aligned.bytes_mut().copy_from_slice(&self.bytes[self.data_start..][start..end]);
-        Ok(aligned)
+        Array::mapped(ty.elem, &shape, self.bytes.slice(self.data_start..).slice(start..end))
     }
 }
 
-#[allow(unsafe_code)]
-fn map(path: &Path) -> std::io::Result<Mmap> {
-    let file = File::open(path)?;
-    if file.metadata()?.is_dir() {
-        return Err(std::io::ErrorKind::IsADirectory.into());
+/// Writes the held weights that a module uses, as a safetensors file.
+#[derive(Debug)]
+pub struct WeightWriter<'m>(Vec<(&'m Name, &'m Type, &'m Bytes)>);
+
+impl<'m> WeightWriter<'m> {
+    /// The writer for a module, unless that uses no held weight.
+    pub fn of(module: &'m Module) -> Option<Self> {
+        let mut used = Vec::new();
+        for func in &module.funcs {
+            func.body.walk(&mut |stmt| {
+                if let Op::Const(Constant::Stored(weight)) = &stmt.op
+                    && let Some(bytes) = held(&module.held, weight)
+                {
+                    used.push((&weight.name, &func.values[stmt.result()].ty, bytes));
+                }
+            });
+        }
+        // The format allows no gaps, so putting the widest elements first is what aligns them all.
+        used.sort_by_key(|(name, ty, _)| (std::cmp::Reverse(ty.elem.bytes()), *name));
+        used.dedup_by_key(|(name, ..)| *name);
+        (!used.is_empty()).then_some(Self(used))
     }
-    // SAFETY: the mapping is read-only, and a weight file must not be changed while it is in use,
-    // just as a shared library must not.
-    unsafe { Mmap::map(&file) }
+
+    /// Writes the whole file.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut end = 0;
+        let entry = |(name, ty, bytes): &(&Name, &Type, &Bytes)| {
+            end += bytes.len();
+            let (dtype, offsets) = (ty.elem.name().to_uppercase(), [end - bytes.len(), end]);
+            let entry =
+                json!({"dtype": dtype, "shape": ty.static_shape(), "data_offsets": offsets});
+            (name.to_string(), entry)
+        };
+        let mut header = serde_json::to_vec(&self.0.iter().map(entry).collect::<Map<_, _>>())?;
+        let data_start = (size_of::<u64>() + header.len()).next_multiple_of(Target::CACHE_LINE);
+        header.resize(data_start - size_of::<u64>(), b' ');
+        out.write_all(&(header.len() as u64).to_le_bytes())?;
+        out.write_all(&header)?;
+        self.0.iter().try_for_each(|(.., bytes)| out.write_all(bytes))
+    }
+}
+
+fn held<'h>(held: &'h HeldWeights, weight: &WeightName) -> Option<&'h Bytes> {
+    held.tensors.get(&weight.name).filter(|_| weight.file.as_ref() == Some(&held.file))
+}
+
+/// The contents of a file, mapped. An error has no place yet.
+#[allow(unsafe_code)]
+pub fn map(path: &Path) -> Result<Bytes> {
+    let mapped = File::open(path).and_then(|file| {
+        if file.metadata()?.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        // SAFETY: the mapping is read-only, and a file of weights must not be changed while it is
+        // in use, just as a shared library must not.
+        unsafe { Mmap::map(&file) }
+    });
+    mapped.map(Bytes::from_owner).map_err(|cause| unreadable(path, cause))
 }

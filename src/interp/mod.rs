@@ -114,7 +114,7 @@ impl<'m> Machine<'m> {
         let funcs = module.funcs.iter().map(|func| (&*func.name, (func, func.size_bindings())));
         Self {
             funcs: funcs.collect(),
-            weights: Weights::new(&module.directory),
+            weights: Weights::of(module),
             computed: FxHashMap::default(),
             timeline: Timeline::default(),
             rounding,

@@ -2,9 +2,11 @@
 
 use super::{Block, Constant, Elem, Expr, Name, Op, Value, Values};
 use crate::diag::{Diagnostic, Result, Span};
+use bytes::Bytes;
 use petgraph::graph::DiGraph;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// A function. Its parameters and results are scalars, tensors or (parameters only) buffers.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +48,16 @@ impl Func {
         found
     }
 
+    /// Places all of it at `span`, for use in a module with another source.
+    pub fn move_to(&mut self, span: Span) {
+        (self.span, self.body.exit.span) = (span, span);
+        self.body.walk_mut(&mut |stmt| {
+            stmt.span = span;
+            stmt.op.blocks_mut().iter_mut().for_each(|block| block.exit.span = span);
+        });
+        (0..self.values.count() as u32).for_each(|at| self.values[Value::from_u32(at)].span = span);
+    }
+
     /// Whether a buffer has an `offset`, whose claim a rewrite could break by using a tensor later.
     pub fn has_planned_memory(&self) -> bool {
         self.body.any(&mut |stmt| matches!(&stmt.op, Op::Alloc(alloc) if alloc.offset.is_some()))
@@ -73,6 +85,17 @@ pub struct Module {
     pub funcs: Vec<Func>,
     /// The folder that the names of weight files are relative to.
     pub directory: PathBuf,
+    /// The weights that are in memory already.
+    pub held: Arc<HeldWeights>,
+}
+
+/// Tensors in memory that stand in for a file of weights, as those of an imported model do.
+#[derive(Debug, Default)]
+pub struct HeldWeights {
+    /// The name of the file, which need not exist.
+    pub file: Name,
+    /// The bytes of each tensor, which may not be aligned.
+    pub tensors: FxHashMap<Name, Bytes>,
 }
 
 impl Module {

@@ -23,7 +23,7 @@ mod walk;
 pub use builder::Builder;
 pub use expr::{Atom, Expr, ExprFn, Term};
 pub use fault::Fault;
-pub use func::{Func, FuncNames, Module, ResultType};
+pub use func::{Func, FuncNames, HeldWeights, Module, ResultType};
 pub use scalar::{Elem, Scalar};
 pub use scalar_op::{Combiner, Domain, ScalarOp};
 pub use signature::SizeBinding;

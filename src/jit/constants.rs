@@ -31,7 +31,7 @@ impl Constants {
     pub fn load(module: &Module, plan: &Plan, library: &Library, state: &State) -> Result<Self> {
         let mut constants = Self { addresses: vec![0; plan.constants.len()], arrays: Vec::new() };
         let mut pending = constants.reserve_computed(&plan.constants)?;
-        let mut weights = Weights::new(&module.directory);
+        let mut weights = Weights::of(module);
         let funcs: FxHashMap<_, _> = module.funcs.iter().map(|func| (&func.name, func)).collect();
         for (position, ConstantUse { constant, ty, span }) in plan.constants.iter().enumerate() {
             let array = match constant {

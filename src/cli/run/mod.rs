@@ -5,7 +5,8 @@ mod profile;
 
 use super::flags::{self, Optimization};
 use super::inputs::Inputs;
-use super::{Outcome, Streams, crash, files, load};
+use super::progress::Progress;
+use super::{Outcome, Streams, crash, files, import, load};
 use crate::analysis::size_parameters;
 use crate::codegen::{self, Output};
 use crate::data::{self, Array, npy};
@@ -13,30 +14,31 @@ use crate::diag::{Diagnostic, Result, Source};
 use crate::ir::{Func, Module, Value};
 use crate::passes::Pipeline;
 use crate::target::Target;
-use crate::{interp, jit, transform};
+use crate::{interp, jit, onnx, transform};
 use clap::{ArgGroup, Parser};
 use rustc_hash::FxHashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const EXAMPLES: &str = "\
 Examples:
   torsh-run model.tir -input=x=x.npy -input=alpha=1.5 -output=out
+  torsh-run model.onnx -input=pixels=photo.npy
   torsh-run model.tir -entry=dense -input='x=[[1, 2], [3, 4]]' -random-inputs -dim=O=3
   torsh-run model.tir -random-inputs -dim=N=128 -check
   torsh-run model.tir -random-inputs -dim=N=1024 -bench -threads=1";
 
 const DEFAULT_LEVEL: u8 = 3;
 
-/// Compile a function of a .tir module, and run it.
+/// Compile a function of a .tir module, or an ONNX model, and run it.
 #[derive(Parser)]
 #[command(name = "torsh-run", version, after_help = EXAMPLES, args_override_self = true)]
 #[command(group = ArgGroup::new("timed").multiple(true))]
 #[command(group = ArgGroup::new("listing").conflicts_with_all(["interpret", "check", "timed", "output"]))]
 #[command(mut_arg("level", |level| level.help("Run the pipeline of this level, 0 to 3 [default: 3]")))]
 struct Flags {
-    /// The module, or - for standard input
+    /// The module or the .onnx file, or - for standard input
     #[arg(default_value = "-")]
     file: PathBuf,
 
@@ -95,18 +97,41 @@ struct Flags {
 pub fn run(args: Vec<OsString>, streams: &mut Streams) -> u8 {
     flags::dispatch(args, streams, |flags: &Flags, streams| {
         let opened = Instant::now();
-        let source = files::read_source(&flags.file, streams.input)?;
-        let outcome = execute(flags, &source, opened, streams);
+        let (source, loaded) = if files::is_model(&flags.file) {
+            let model = onnx::Model::open(&flags.file)?;
+            (model.source().clone(), load_model(flags, &model, opened))
+        } else {
+            let source = files::read_source(&flags.file, streams.input)?;
+            let loaded = load_text(flags, &source, opened);
+            (source, loaded)
+        };
+        let outcome = loaded.and_then(|loaded| execute(flags, &source, loaded, streams));
         streams.report(&source, outcome)
     })
 }
 
-fn execute(flags: &Flags, source: &Source, opened: Instant, streams: &mut Streams) -> Outcome {
-    let module = load(source, files::folder(&flags.file))?;
-    let func = module.entry(flags.entry.as_deref())?;
-    let load_time = opened.elapsed();
+/// A module, the arguments for its entry, and the time that loading the module took.
+type Loaded = (Module, Vec<Array>, Duration);
 
-    let args = flags.inputs.arguments(func)?;
+fn load_text(flags: &Flags, source: &Source, opened: Instant) -> Outcome<Loaded> {
+    let module = load(source, files::folder(&flags.file))?;
+    let load_time = opened.elapsed();
+    let args = flags.inputs.arguments(module.entry(flags.entry.as_deref())?)?;
+    Ok((module, args, load_time))
+}
+
+fn load_model(flags: &Flags, model: &onnx::Model, opened: Instant) -> Outcome<Loaded> {
+    let decode_time = opened.elapsed();
+    let args = flags.inputs.arguments(&model.signature()?)?;
+    let (_progress, start) = (Progress::start("importing"), Instant::now());
+    let weight_file = import::weight_path(&flags.file);
+    let module = model.import(onnx::Inputs::Given(&args), &weight_file.to_string_lossy())?;
+    Ok((module, args, decode_time + start.elapsed()))
+}
+
+fn execute(flags: &Flags, source: &Source, loaded: Loaded, streams: &mut Streams) -> Outcome {
+    let (module, args, load_time) = loaded;
+    let func = module.entry(flags.entry.as_deref())?;
     let mut sizes: Vec<_> =
         func.sizes.iter().copied().zip(data::bind_arguments(func, &args)?).collect();
     sizes.extend(
@@ -173,6 +198,7 @@ fn compile(
     sizes: &[(Value, i64)],
 ) -> Outcome<(Module, jit::Program)> {
     let (module, target) = lower(flags, source, module, entry, sizes)?;
+    let _progress = Progress::start("generating code");
     let threads = flags.threads.map(usize::from);
     let options = jit::Options { target, threads, profile: flags.profile };
     let generate = || jit::Program::new(&module, &entry.name, &options);
@@ -203,7 +229,7 @@ fn lower(
     if flags.optimization.passes.is_some() {
         pipeline = pipeline.then(Pipeline::level(0));
     }
-    crash::run_passes(&pipeline, &mut module, &mut context, &mut ())??;
+    crash::run_passes(&pipeline, &mut module, &mut context, &mut Progress::start("optimising"))??;
     Ok((module, target))
 }
 

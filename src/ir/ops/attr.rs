@@ -181,7 +181,7 @@ impl Named {
 }
 
 /// Counts an axis from the first. A negative one counts from the end.
-fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let position = if axis < 0 { axis + rank as i64 } else { axis };
     usize::try_from(position).ok().filter(|&position| position < rank).ok_or_else(|| {
         Diagnostic::error(format!("axis {axis} is out of range for a tensor of rank {rank}"))

@@ -22,8 +22,8 @@ mod subscript;
 mod typing;
 mod window;
 
-pub(crate) use attr::unknown_attr;
 pub use attr::{Attr, AttrKind};
+pub(crate) use attr::{resolve_axis, unknown_attr};
 pub use expand::{expand, expand_block};
 pub use spelling::{Guess, Spelling, spellings};
 pub(crate) use typing::check_count;

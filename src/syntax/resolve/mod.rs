@@ -125,7 +125,7 @@ pub fn module<'a>(
         Some(body) => context.func(signature, body, scope, &rules, errors),
         None => signature.clone(),
     });
-    let module = Module { funcs: funcs.collect(), directory: Default::default() };
+    let module = Module { funcs: funcs.collect(), ..Module::default() };
     if module.funcs.len() == names.len() {
         errors.extend(check_calls(&module).err());
     }
