@@ -53,7 +53,7 @@ def nodes(graph):
 
 
 def is_counted(case):
-    """Whether a case is of ONNX's own ops at inference, on plain numeric tensors, and not random."""
+    """Whether a case uses ONNX's own ops at inference, on plain numeric tensors, none random."""
     graph = case.model.graph
     plain = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in ELEMS}
     return (
