@@ -16,7 +16,6 @@ FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
-    "--iree-opt-level=O3",
     "--iree-opt-data-tiling",
 ]
 # Its importer lacks the earlier versions of many ops.
@@ -36,9 +35,26 @@ def write_specialised(model: Path, sizes: Mapping[str, int], copy: Path) -> None
     onnx.save(proto, copy)
 
 
+def compile_module(source: Path) -> tuple[bytes, float]:
+    """The module, and the seconds that the attempt which succeeded took."""
+    from iree import compiler
+
+    def attempt(*flags: str) -> tuple[bytes, float]:
+        start = time.perf_counter()
+        binary = compiler.compile_file(str(source), extra_args=[*FLAGS, *flags])
+        return binary, time.perf_counter() - start
+
+    try:
+        return attempt("--iree-opt-level=O3")
+    except compiler.CompilerToolError:
+        # From O2 up, it fuses the n-body kernel into vectors that it then rejects as too large.
+        print("note: IREE failed at O3, and runs at its default level", file=sys.stderr)
+        return attempt()
+
+
 def run(model: Path, sizes: Mapping[str, int], job: Job) -> Timing:
     """Times a model with one output. `sizes` are those of its dynamic axes."""
-    from iree import compiler, runtime
+    from iree import runtime
 
     runtime.flags.parse_flags(f"--task_topology_group_count={job.threads}")
     config = runtime.Config("local-task" if job.threads > 1 else "local-sync")
@@ -47,10 +63,12 @@ def run(model: Path, sizes: Mapping[str, int], job: Job) -> Timing:
         start = time.perf_counter()
         importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
         subprocess.run([*importer, str(copy), "-o", f"{folder}/model.mlir"], check=True)
-        binary = compiler.compile_file(f"{folder}/model.mlir", extra_args=FLAGS)
+        importing = time.perf_counter() - start
+        binary, compiling = compile_module(Path(folder, "model.mlir"))
+    start = time.perf_counter()
     module = runtime.VmModule.copy_buffer(config.vm_instance, binary)
     main = runtime.load_vm_module(module, config).main
-    ready = time.perf_counter() - start
+    ready = importing + compiling + time.perf_counter() - start
 
     inputs = [runtime.asdevicearray(config.device, array) for array in job.inputs.values()]
     seconds = time_calls(lambda: main(*inputs))
