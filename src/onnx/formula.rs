@@ -96,7 +96,7 @@ macro_rules! elementwise {
 /// The ops that are written as methods.
 pub trait Compose: Into<Formula> {
     elementwise! {
-        abs() Abs; ceil() Ceil; cos() Cos; exp() Exp; log() Log;
+        abs() Abs; ceil() Ceil; floor() Floor; round() Round; cos() Cos; exp() Exp; log() Log;
         sigmoid() Sigmoid; sin() Sin; sqrt() Sqrt; tanh() Tanh;
         at_least(low) Max; at_most(high) Min; floordiv(b) FloorDiv; modulo(b) Mod; pow(b) Pow;
         equals(b) Eq; differs(b) Ne; below(b) Lt; above(b) Gt; up_to(b) Le; not_below(b) Ge;

@@ -20,7 +20,7 @@ pub struct Node<'a> {
     pub opset: i64,
     scope: &'a Scope<'a>,
     /// An attribute that was asked for and has another type, which spares each reader an error.
-    mistyped: Cell<Option<&'a str>>,
+    mistyped: Cell<Option<&'static str>>,
 }
 
 impl<'a> Node<'a> {
@@ -72,49 +72,49 @@ impl<'a> Node<'a> {
         self.proto.outputs.get(position).is_some_and(|name| !name.is_empty())
     }
 
-    pub fn attribute(&self, name: &str, kind: Kind) -> Option<&'a Attribute> {
+    pub fn attribute(&self, name: &'static str, kind: Kind) -> Option<&'a Attribute> {
         let found = find(&self.attributes, name)?;
         if found.kind != kind as i32 {
-            self.mistyped.set(Some(&found.name));
+            self.mistyped.set(Some(name));
         }
         Some(found)
     }
 
-    pub fn int(&self, name: &str) -> Option<i64> {
+    pub fn int(&self, name: &'static str) -> Option<i64> {
         Some(self.attribute(name, Kind::Int)?.int)
     }
 
     /// An integer that has no default, and is positive.
-    pub fn count(&self, name: &str) -> Result<i64> {
+    pub fn count(&self, name: &'static str) -> Result<i64> {
         self.int(name).filter(|&count| count > 0).ok_or_else(|| self.bad(name, "must be positive"))
     }
 
-    pub fn flag(&self, name: &str, default: bool) -> bool {
+    pub fn flag(&self, name: &'static str, default: bool) -> bool {
         self.int(name).map_or(default, |flag| flag != 0)
     }
 
-    pub fn ints(&self, name: &str) -> Option<&'a [i64]> {
+    pub fn ints(&self, name: &'static str) -> Option<&'a [i64]> {
         Some(&self.attribute(name, Kind::Ints)?.ints)
     }
 
     /// A number, which like its default has the precision of `f32`.
-    pub fn float(&self, name: &str, default: f32) -> f64 {
+    pub fn float(&self, name: &'static str, default: f32) -> f64 {
         self.attribute(name, Kind::Float).map_or(default, |attribute| attribute.float).into()
     }
 
-    pub fn text(&self, name: &str) -> Option<&'a str> {
+    pub fn text(&self, name: &'static str) -> Option<&'a str> {
         Some(str::from_utf8(&self.attribute(name, Kind::Text)?.text).unwrap_or("\u{fffd}"))
     }
 
     /// A text that is one of `words`, of which the first is the default.
-    pub fn choice(&self, name: &str, words: &[&'static str]) -> Result<&'static str> {
+    pub fn choice(&self, name: &'static str, words: &[&'static str]) -> Result<&'static str> {
         let text = self.text(name).unwrap_or(words[0]);
         let found = words.iter().copied().find(|word| *word == text);
         found.ok_or_else(|| self.bad(name, &format!("must be one of `{}`", words.join("`, `"))))
     }
 
     /// An element type. The code 0 stands for none.
-    pub fn elem(&self, name: &str) -> Result<Option<Elem>> {
+    pub fn elem(&self, name: &'static str) -> Result<Option<Elem>> {
         self.int(name).filter(|&code| code != 0).map(storage::elem).transpose()
     }
 
@@ -124,12 +124,17 @@ impl<'a> Node<'a> {
     }
 
     /// A list attribute, as that of a named op.
-    pub fn list(&self, name: &str) -> Option<Attr> {
+    pub fn list(&self, name: &'static str) -> Option<Attr> {
         self.ints(name).map(|list| ints(list.iter().copied()))
     }
 
     /// A list that is the input at `position`, or in earlier opsets the attribute `name`.
-    pub fn sizes(&self, g: &mut Emitter, position: usize, name: &str) -> Result<Option<Vec<Expr>>> {
+    pub fn sizes(
+        &self,
+        g: &mut Emitter,
+        position: usize,
+        name: &'static str,
+    ) -> Result<Option<Vec<Expr>>> {
         match self.optional(position) {
             Some(input) => g.sizes(input).map(Some),
             None => Ok(self.ints(name).map(|list| list.iter().map(|&size| size.into()).collect())),
@@ -137,7 +142,12 @@ impl<'a> Node<'a> {
     }
 
     /// As [`sizes`](Self::sizes), for a list that must be known before the run.
-    pub fn integers(&self, g: &Emitter, position: usize, name: &str) -> Result<Option<Vec<i64>>> {
+    pub fn integers(
+        &self,
+        g: &Emitter,
+        position: usize,
+        name: &'static str,
+    ) -> Result<Option<Vec<i64>>> {
         match self.optional(position) {
             Some(input) => g.integers(input).map(Some),
             None => Ok(self.ints(name).map(<[i64]>::to_vec)),
@@ -145,7 +155,12 @@ impl<'a> Node<'a> {
     }
 
     /// Translates the graph in an attribute, and gives its outputs.
-    pub fn subgraph(&self, g: &mut Emitter, name: &str, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn subgraph(
+        &self,
+        g: &mut Emitter,
+        name: &'static str,
+        inputs: &[Tensor],
+    ) -> Result<Vec<Tensor>> {
         let graph = self.attribute(name, Kind::Graph).and_then(|it| it.graph.as_deref());
         self.scope.inner().graph(g, graph.ok_or_else(|| self.missing(name))?, inputs)
     }

@@ -107,7 +107,7 @@ pub struct Attribute {
 /// The codes of [`Attribute::kind`].
 #[derive(Clone, Copy)]
 #[rustfmt::skip]
-pub enum Kind { Float = 1, Int, Text, Tensor, Graph, Floats, Ints }
+pub enum Kind { Float = 1, Int, Text, Tensor, Graph, Floats, Ints, Texts }
 
 #[derive(Message)]
 pub struct Tensor {

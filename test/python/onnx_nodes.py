@@ -161,7 +161,7 @@ def main(pattern, *flags):
     outcomes = run_all(chosen, lambda case: run(case, flags))
     for case, verdict, reason in outcomes:
         if verdict is not Verdict.PASSED:
-            print(verdict.name, case.name, *reason.splitlines()[:2], sep=": ")
+            print(verdict.name, case.name, re.search(r"(error: |output).*|$", reason)[0] or reason)
     print(table(outcomes).partition("\n")[0])
 
 

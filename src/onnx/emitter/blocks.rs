@@ -90,7 +90,10 @@ impl Emitter {
             g.span = span;
             g.update(&buffers, &step.states)?;
             for row in step.scanned {
-                let shape = [vec![count.clone()], g.shape(row)].concat();
+                // A state has just been checked to have its buffer's shape.
+                let state = step.states.iter().position(|&state| state == row);
+                let shape =
+                    [vec![count.clone()], g.shape(state.map_or(row, |at| buffers[at]))].concat();
                 let is_inner = |value: Value| value.as_u32() as usize >= first_inner;
                 if shape.iter().any(|size| size.any_value(is_inner)) {
                     return Err(changing_shape());

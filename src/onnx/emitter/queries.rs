@@ -3,7 +3,7 @@
 use super::Emitter;
 use crate::diag::{Diagnostic, Result};
 use crate::ir::verify::misfit;
-use crate::ir::{Elem, Expr, Fault, Scalar};
+use crate::ir::{Elem, Expr, Fault, Op, Scalar};
 use crate::onnx::formula::{Compose, Formula, Tensor};
 use crate::onnx::known::{Element, small_count};
 
@@ -122,6 +122,13 @@ impl Emitter {
             [only] => Ok(only),
             _ => Err(self.misfit("have one element", x)),
         }
+    }
+
+    /// The op that computes a tensor, if that is in the innermost block.
+    pub fn producer(&self, x: Tensor) -> Option<&Op> {
+        let value = x.0.as_value()?;
+        let latest = self.stmts.iter().rfind(|stmt| stmt.results.iter().any(|&it| it <= value))?;
+        latest.results.contains(&value).then_some(&latest.op)
     }
 
     /// Whether a size is never negative.

@@ -46,7 +46,6 @@ pub const OPS: &[Translation] = &[
     same!("GreaterOrEqual", Ge),
     same!("Less", Lt),
     same!("LessOrEqual", Le),
-    same!("Log", Log),
     same!("Mul", Mul),
     same!("Neg", Neg),
     same!("Not", Not),
@@ -98,9 +97,13 @@ pub const OPS: &[Translation] = &[
     unary!("GeGLU", "approximate", |x, n| gelu(x, n) * n.input(1)?),
     unary!("Tan", "", |x, _| x.sin() / x.cos()),
     unary!("ThresholdedRelu", "alpha", |x, n| x.above(n.float("alpha", 1.0)).select(x, 0.0)),
+    one("Log", "", super::reduction::logarithm),
     one("Relu", "", |_, n| Ok(op("relu", [n.input(0)?]))),
     one("Gelu", "approximate", |_, n| Ok(gelu(n.input(0)?, n))),
     one("Identity", "", |_, n| Ok(n.input(0)?.into())),
+    // The only optional values here are inputs that are left out.
+    one("OptionalGetElement", "", |_, n| Ok(n.input(0)?.into())),
+    one("OptionalHasElement", "", |_, n| Ok(n.optional(0).is_some().into())),
     one("Max", "", |_, n| fold(Max, n)),
     one("Min", "", |_, n| fold(Min, n)),
     one("Sum", "", |_, n| fold(Add, n)).widened(),
@@ -116,8 +119,8 @@ pub const OPS: &[Translation] = &[
     // `saturate` and `round_mode` concern only floats of 8 bits or fewer.
     one("Cast", "round_mode saturate to", |_, n| map(Cast(target(n)?), n)),
     one("CastLike", "round_mode saturate", |g, n| Ok(n.input(0)?.cast(g.elem(n.input(1)?)))),
-    one("BitCast", "to", |_, n| match target(n)? {
-        Elem::Bool => Ok(n.input(0)?.cast(Elem::Bool)),
+    one("BitCast", "to", |g, n| match target(n)? {
+        to if to == Elem::Bool || g.elem(n.input(0)?) == Elem::Bool => map(Cast(to), n),
         to => map(Bitcast(to), n),
     }),
     many("Dropout", "ratio seed", dropout),

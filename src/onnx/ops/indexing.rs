@@ -197,9 +197,29 @@ fn gather_nd(g: &mut Emitter, n: &Node) -> Result<Formula> {
     })
 }
 
-fn scatter(n: &Node, operands: Vec<Formula>, axis: usize) -> Formula {
-    let reduction = n.text("reduction").map(|text| Attr::Text(text.into()));
-    op("scatter", operands).along(axis).with("reduction", reduction)
+/// Scatters with the node's `reduction`. A mean counts the element that was there, too.
+fn scatter(g: &mut Emitter, n: &Node, operands: Vec<Formula>, axis: usize) -> Result<Formula> {
+    let operands = g.emit_each(operands)?;
+    let scatter = |operands: Vec<Formula>, reduction: Option<&str>| {
+        let reduction = reduction.map(|text| Attr::Text(text.into()));
+        op("scatter", operands).along(axis).with("reduction", reduction)
+    };
+    let (x, indices, updates) = (operands[0], operands[1], operands[2]);
+    if n.text("reduction") != Some("mean") {
+        return Ok(scatter(list![x, indices, updates], n.text("reduction")));
+    }
+    let elem = g.elem(x);
+    let wide = if elem.is_float() {
+        Elem::F64
+    } else if elem.is_signed() {
+        Elem::I64
+    } else {
+        Elem::U64
+    };
+    let one = literal(wide, 1.0);
+    let sums = scatter(list![x.cast(wide), indices, updates.cast(wide)], Some("add"));
+    let counts = scatter(list![one.broadcast(g.shape(x)), indices, one], Some("add"));
+    Ok(if elem.is_float() { sums / counts } else { sums.floordiv(counts) }.cast(elem))
 }
 
 fn scatter_elements(g: &mut Emitter, n: &Node) -> Result<Formula> {
@@ -207,7 +227,8 @@ fn scatter_elements(g: &mut Emitter, n: &Node) -> Result<Formula> {
     if let Some(other) = [indices, updates].into_iter().find(|&it| g.rank(it) != g.rank(x)) {
         return Err(g.misfit(&format!("have rank {}", g.rank(x)), other));
     }
-    Ok(scatter(n, list![x, from_end(g, indices, &g.shape(x)[axis])?, updates], axis))
+    let indices = from_end(g, indices, &g.shape(x)[axis])?;
+    scatter(g, n, list![x, indices, updates], axis)
 }
 
 /// Merges the indexed axes into one, along which whole slices are scattered.
@@ -227,7 +248,7 @@ fn scatter_nd(g: &mut Emitter, n: &Node) -> Result<Formula> {
     let [count, height, width] = [&outer, indexed, inner].map(|it| it.iter().product::<Expr>());
     let operands =
         [x.reshape([&height, &width]), rows.reshape([&count]), updates.reshape([count, width])];
-    Ok(scatter(n, operands.into(), 0).reshape(shape))
+    Ok(scatter(g, n, operands.into(), 0)?.reshape(shape))
 }
 
 fn tensor_scatter(g: &mut Emitter, n: &Node) -> Result<Formula> {

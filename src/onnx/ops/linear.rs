@@ -23,12 +23,12 @@ fn gemm(g: &mut Emitter, n: &Node) -> Result<Formula> {
     let [a, b] = n.first()?;
     let elem = g.elem(a);
     let (alpha, beta) = (n.float("alpha", 1.0), n.float("beta", 1.0));
-    let side = |x: Tensor, name| {
-        g.dims::<2>(x)?;
-        Ok(if n.flag(name, false) { x.transpose([1, 0]) } else { x.into() })
+    g.dims::<2>(b)?;
+    let side = |x: Tensor, name| match g.rank(x) {
+        rank @ 2.. if n.flag(name, false) => x.move_axis(rank, rank - 2, rank - 1),
+        _ => x.into(),
     };
-    let product =
-        side(a, "transA").and_then(|a| Ok::<_, Diagnostic>(a.matmul(side(b, "transB")?)))?;
+    let product = side(a, "transA").matmul(side(b, "transB"));
     // Integers are scaled by a fraction as floats are.
     let is_whole = |factor: f64| factor.fract() == 0.0 && factor >= 0.0;
     let wide = if elem.is_float() || is_whole(alpha) && is_whole(beta) { elem } else { Elem::F64 };

@@ -1,13 +1,20 @@
 //! The table of translations, one for each ONNX op, by family.
 
+mod attention;
 mod control;
 mod creation;
 mod elementwise;
 mod indexing;
 mod linear;
 mod normalization;
+mod quantization;
+mod recurrent;
 mod reduction;
+mod resize;
+mod sampling;
+mod search;
 mod shape;
+mod signal;
 mod window;
 
 use super::emitter::Emitter;
@@ -31,14 +38,21 @@ mod common {
 }
 
 const FAMILIES: &[&[Translation]] = &[
+    attention::OPS,
     control::OPS,
     creation::OPS,
     elementwise::OPS,
     indexing::OPS,
     linear::OPS,
     normalization::OPS,
+    quantization::OPS,
+    recurrent::OPS,
     reduction::OPS,
+    resize::OPS,
+    sampling::OPS,
+    search::OPS,
     shape::OPS,
+    signal::OPS,
     window::OPS,
 ];
 

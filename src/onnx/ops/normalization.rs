@@ -1,6 +1,7 @@
 //! Normalisations and losses.
 
 use super::common::*;
+use super::reduction::log_softmax;
 use super::shape::along;
 
 const LOSS_ATTRIBUTES: &str = "ignore_index reduction";
@@ -44,10 +45,13 @@ pub const OPS: &[Translation] = &[
     })
     .widened(),
     one("LRN", "alpha beta bias size", local_response).widened(),
-    one("NegativeLogLikelihoodLoss", LOSS_ATTRIBUTES, |_, n| Ok(loss("nll_loss", n, n.present()?))),
-    many("SoftmaxCrossEntropyLoss", LOSS_ATTRIBUTES, |_, n| {
-        Ok(vec![loss("cross_entropy", n, n.present()?), op("log_softmax", [n.input(0)?]).along(1)])
-    }),
+    one("NegativeLogLikelihoodLoss", LOSS_ATTRIBUTES, |_, n| loss(n, n.input(0)?)),
+    many("SoftmaxCrossEntropyLoss", LOSS_ATTRIBUTES, |g, n| {
+        let scores = n.input(0)?;
+        let logarithms = log_softmax(g, scores, g.axis(scores, 1)?).and_then(|it| g.emit(it))?;
+        Ok(list![loss(n, logarithms)?, logarithms])
+    })
+    .widened(),
 ];
 
 /// The attribute `epsilon`, as the shortest number that is the same `f32`.
@@ -55,10 +59,10 @@ fn epsilon(n: &Node) -> Option<Attr> {
     (n.float("epsilon", 1e-5) as f32).to_string().parse().ok().map(Attr::Float)
 }
 
-fn loss(name: &'static str, n: &Node, operands: Vec<Tensor>) -> Formula {
-    op(name, operands)
+fn loss(n: &Node, logarithms: Tensor) -> Result<Formula> {
+    Ok(op("nll_loss", [logarithms, n.input(1)?].into_iter().chain(n.optional(2)))
         .with("ignore_index", n.int("ignore_index").map(|index| Attr::Int(index.into())))
-        .with("reduction", n.text("reduction").map(|text| Attr::Text(text.into())))
+        .with("reduction", n.text("reduction").map(|text| Attr::Text(text.into()))))
 }
 
 /// The norm of `x` for the node's attribute `p`, given a way to `sum` terms.

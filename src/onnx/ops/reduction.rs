@@ -4,6 +4,7 @@ use super::common::*;
 use super::elementwise::truncating_divide;
 use super::indexing::iota;
 use super::shape::{along, as_matrix};
+use crate::ir::Op;
 
 /// A `Reduce…` op: a formula in its input, `x`, and the [`Reduction`] that the node asks for.
 macro_rules! reduction {
@@ -28,13 +29,14 @@ pub const OPS: &[Translation] = &[
     reduction!("ReduceSumSquare", |_, x, r| r.apply("sum", x * x)).widened(),
     reduction!("ReduceL2", |g, x, r| as_floats(g, x, |_, x| Ok(r.apply("sum", x * x).sqrt()))?),
     reduction!("ReduceLogSum", |g, x, r| as_floats(g, x, |_, x| Ok(r.apply("sum", x).log()))?),
-    reduction!("ReduceLogSumExp", |g, x, r| as_floats(g, x, |g, x| log_sum_exp(g, x, &r))?),
+    reduction!("ReduceLogSumExp", |g, x, r| {
+        let like = g.emit(r.apply("sum", x))?;
+        log_sum_exp(g, x, &r.axes, g.shape(like))?
+    }),
     one("ArgMax", ARG_ATTRIBUTES, |g, n| position_of("argmax", g, n)),
     one("ArgMin", ARG_ATTRIBUTES, |g, n| position_of("argmin", g, n)),
     one("Softmax", "axis", |g, n| by_rows(g, n, |_, x, axis| Ok(op("softmax", [x]).along(axis)))),
-    one("LogSoftmax", "axis", |g, n| {
-        by_rows(g, n, |_, x, axis| Ok(op("log_softmax", [x]).along(axis)))
-    }),
+    one("LogSoftmax", "axis", |g, n| by_rows(g, n, log_softmax)),
     one("Hardmax", "axis", |g, n| {
         by_rows(g, n, |g, x, axis| {
             let positions = along(iota(g, &g.shape(x)[axis])?, axis, g.rank(x));
@@ -110,11 +112,40 @@ fn mean(g: &mut Emitter, x: Tensor, r: &Reduction) -> Result<Formula> {
     Ok(truncating_divide(g, sum, count).cast(elem))
 }
 
-fn log_sum_exp(g: &mut Emitter, x: Tensor, r: &Reduction) -> Result<Formula> {
-    let top = g.emit(Reduction { axes: r.axes.clone(), keeps: true }.apply("reduce_max", x))?;
-    let shift = g.emit(top.abs().below(f64::INFINITY).select(top, 0.0))?;
-    let logarithm = g.emit(r.apply("sum", (x - shift).exp()).log())?;
-    Ok(logarithm + shift.reshape(g.shape(logarithm)))
+/// Two terms whose sum is the logarithm of the sum of `exp(x)` over some axes, which they keep: the
+/// maximum, and the rest. Leaving out the maximum's own 1 lets the rest be accurate when it is tiny.
+fn log_sum_exp_terms(g: &mut Emitter, x: Tensor, axes: &[usize]) -> Result<[Tensor; 2]> {
+    let over = Reduction { axes: axes.to_vec(), keeps: true };
+    let top = g.emit(over.apply("reduce_max", x))?;
+    let top = g.emit(top.abs().below(f64::INFINITY).select(top, 0.0))?;
+    let is_top = g.emit(x.equals(top))?;
+    let others = over.apply("sum", is_top.select(0.0, (x - top).exp()));
+    let ties = over.apply("sum", is_top.cast(Elem::I64)) - 1;
+    Ok([top, g.emit(call("log1p", [others + ties.cast(g.elem(x))]))?])
+}
+
+fn log_sum_exp(g: &mut Emitter, x: Tensor, axes: &[usize], shape: Vec<Expr>) -> Result<Formula> {
+    as_floats(g, x, |g, x| {
+        log_sum_exp_terms(g, x, axes).map(|[top, rest]| (top + rest).reshape(shape))
+    })
+}
+
+/// ONNX asks for more relative accuracy near 0 than the IR's `log_softmax` has.
+pub fn log_softmax(g: &mut Emitter, x: Tensor, axis: usize) -> Result<Formula> {
+    as_floats(g, x, |g, x| log_sum_exp_terms(g, x, &[axis]).map(|[top, rest]| x - top - rest))
+}
+
+/// `Log`, which after `Exp` and `ReduceSum` is a `ReduceLogSumExp`, and as accurate.
+pub fn logarithm(g: &mut Emitter, n: &Node) -> Result<Formula> {
+    let x = n.input(0)?;
+    if let Some(Op::Named(sum)) = g.producer(x)
+        && let ("sum", [("axes", Attr::Ints(axes)), ..]) = (sum.def.name, &sum.attrs[..])
+        && let Some(Op::Map(ScalarOp::Exp, exponents)) = g.producer(Tensor(sum.args[0]))
+    {
+        let axes: Vec<_> = axes.iter().map(|axis| axis.constant_term() as usize).collect();
+        return log_sum_exp(g, Tensor(exponents[0]), &axes, g.shape(x));
+    }
+    Ok(x.log())
 }
 
 fn position_of(name: &'static str, g: &mut Emitter, n: &Node) -> Result<Formula> {

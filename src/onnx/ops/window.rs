@@ -22,10 +22,7 @@ pub const OPS: &[Translation] = &[
     one(
         "AveragePool",
         "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
-        |_, n| {
-            let means = pool("average_pool", n, n.input(0)?);
-            Ok(means.flag("count_include_pad", n.flag("count_include_pad", false)))
-        },
+        average_pool,
     ),
     one("LpPool", "auto_pad ceil_mode dilations kernel_shape p pads strides", |g, n| {
         lp_norm(n, n.input(0)?, |terms| {
@@ -83,7 +80,7 @@ impl Window {
 }
 
 /// An attribute with `length` entries, none under `least`, which is also the default.
-fn list(n: &Node, name: &str, least: i64, length: usize) -> Result<Vec<i64>> {
+fn list(n: &Node, name: &'static str, least: i64, length: usize) -> Result<Vec<i64>> {
     let list = n.ints(name).filter(|it| !it.is_empty()).map_or(vec![least; length], <[_]>::to_vec);
     match list.len() == length && list.iter().all(|it| (least..=i32::MAX.into()).contains(it)) {
         true => Ok(list),
@@ -114,6 +111,17 @@ pub fn conv(n: &Node, operands: Vec<impl Into<Formula>>) -> Formula {
 fn pool(name: &'static str, n: &Node, x: Tensor) -> Formula {
     let pooled = sliding(op(name, [x]), n).with("kernel_shape", n.list("kernel_shape"));
     pooled.flag("ceil_mode", n.flag("ceil_mode", false))
+}
+
+/// ONNX's reference counts what a window reads past the padding, but ONNX Runtime and PyTorch do
+/// not. Models come from PyTorch, so it decides, except for dilated windows, which it lacks.
+fn average_pool(_: &mut Emitter, n: &Node) -> Result<Formula> {
+    let counts_padding = n.flag("count_include_pad", false);
+    let is_dilated = n.ints("dilations").is_some_and(|list| list.iter().any(|&it| it != 1));
+    if counts_padding && is_dilated && n.flag("ceil_mode", false) {
+        return Err(n.unsupported("with all of `ceil_mode`, `count_include_pad` and `dilations`"));
+    }
+    Ok(pool("average_pool", n, n.input(0)?).flag("count_include_pad", counts_padding))
 }
 
 fn global(g: &Emitter, n: &Node, name: &'static str, terms: Formula) -> Result<Formula> {
@@ -209,7 +217,7 @@ pub fn is_within(index: &Expr, size: &Expr) -> Formula {
 }
 
 /// The row-major position of some indices.
-fn position<'e>(indices: impl Iterator<Item = (&'e Expr, &'e Expr)>) -> Expr {
+pub fn position<'e>(indices: impl Iterator<Item = (&'e Expr, &'e Expr)>) -> Expr {
     indices.fold(0.into(), |position: Expr, (index, size)| position * size + index)
 }
 
