@@ -58,7 +58,7 @@ fn execute(flags: &Flags, model: &Model, streams: &mut Streams) -> Outcome {
         drop(progress);
         return streams.print(text);
     }
-    progress.show("writing the weights");
+    progress.show("writing");
     if let Some(weights) = WeightWriter::of(&module) {
         files::replace(&weight_path, |out| weights.write(out))?;
     }

@@ -70,7 +70,9 @@ impl<'a> Scope<'a> {
         let weights = graph.initializers.iter().map(|it| (&*it.name, Binding::Initializer(it)));
         self.bindings.extend(weights);
         self.bind(inputs.iter().map(|input| &input.name), arguments.iter().copied().map(Some));
-        self.body(g, &graph.nodes, graph.outputs.iter().map(|output| &output.name))
+        let outputs =
+            self.body(g, &graph.nodes, graph.outputs.iter().map(|output| &output.name))?;
+        g.refuse_sequences(outputs.iter().copied(), "an output of a graph").map(|()| outputs)
     }
 
     fn body(

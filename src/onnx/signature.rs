@@ -36,7 +36,10 @@ pub fn declare(model: &Model, sums: Sums) -> Result<Func> {
     for (input, (elem, axes), span) in inputs {
         let size = |(position, axis): (usize, &proto::Axis)| match (extent(axis), &*axis.name) {
             (Some(extent), _) => extent.into(),
-            (None, "" | "?") => signature.fresh(format!("{}_{position}", input.name), span).into(),
+            // Exporters write these for axes that have nothing to do with each other.
+            (None, "" | "?" | "-1" | "None") => {
+                signature.fresh(format!("{}_{position}", input.name), span).into()
+            }
             (None, name) => {
                 let sum = (sums == Sums::Computed).then(|| signature.sum(name, span)).flatten();
                 sum.unwrap_or_else(|| signature.named(name, span).into())

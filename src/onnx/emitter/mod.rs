@@ -4,6 +4,7 @@
 mod blocks;
 mod constants;
 mod queries;
+mod sequences;
 
 pub use blocks::Step;
 
@@ -30,6 +31,7 @@ pub struct Emitter {
     /// The name among the weights of each of the model's tensors, by its address.
     weight_names: FxHashMap<usize, Name>,
     storage: Storage,
+    sequences: FxHashMap<Operand, Vec<Tensor>>,
 }
 
 impl Emitter {
@@ -44,6 +46,7 @@ impl Emitter {
             weights: HeldWeights { file: file.into(), tensors: FxHashMap::default() },
             weight_names: FxHashMap::default(),
             storage,
+            sequences: FxHashMap::default(),
         }
     }
 

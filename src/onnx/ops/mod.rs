@@ -13,6 +13,7 @@ mod reduction;
 mod resize;
 mod sampling;
 mod search;
+mod sequence;
 mod shape;
 mod signal;
 mod window;
@@ -51,6 +52,7 @@ const FAMILIES: &[&[Translation]] = &[
     resize::OPS,
     sampling::OPS,
     search::OPS,
+    sequence::OPS,
     shape::OPS,
     signal::OPS,
     window::OPS,
@@ -63,6 +65,7 @@ pub struct Translation {
     attributes: &'static str,
     rule: Rule,
     widens: bool,
+    takes_sequence: bool,
 }
 
 enum Rule {
@@ -76,7 +79,7 @@ const fn one(
     attributes: &'static str,
     rule: fn(&mut Emitter, &Node) -> Result<Formula>,
 ) -> Translation {
-    Translation { op, attributes, rule: Rule::One(rule), widens: false }
+    Translation { op, attributes, rule: Rule::One(rule), widens: false, takes_sequence: false }
 }
 
 /// The translation of an op with several outputs. Those that the node leaves out are not computed.
@@ -85,7 +88,7 @@ const fn many(
     attributes: &'static str,
     rule: fn(&mut Emitter, &Node) -> Result<Vec<Formula>>,
 ) -> Translation {
-    Translation { op, attributes, rule: Rule::Many(rule), widens: false }
+    Translation { op, attributes, rule: Rule::Many(rule), widens: false, takes_sequence: false }
 }
 
 pub fn lookup(op: &str) -> Option<&'static Translation> {
@@ -100,11 +103,18 @@ impl Translation {
         Self { widens: true, ..self }
     }
 
+    /// Lets the first input be a sequence.
+    const fn on_sequence(self) -> Self {
+        Self { takes_sequence: true, ..self }
+    }
+
     pub fn knows(&self, attribute: &str) -> bool {
         self.attributes.split_ascii_whitespace().any(|known| known == attribute)
     }
 
     pub fn apply(&self, g: &mut Emitter, mut node: Node) -> Result<Vec<Tensor>> {
+        let tensors = node.inputs.iter().skip(self.takes_sequence.into()).flatten().copied();
+        g.refuse_sequences(tensors, "this input")?;
         let elem = node.optional(0).map(|first| g.elem(first)).filter(|_| self.widens);
         for input in node.inputs.iter_mut().flatten().filter(|_| self.widens) {
             *input = g.emit(input.cast(g.elem(*input).computed_in()))?;
