@@ -70,9 +70,7 @@ impl<'a> Scope<'a> {
         let weights = graph.initializers.iter().map(|it| (&*it.name, Binding::Initializer(it)));
         self.bindings.extend(weights);
         self.bind(inputs.iter().map(|input| &input.name), arguments.iter().copied().map(Some));
-        let outputs =
-            self.body(g, &graph.nodes, graph.outputs.iter().map(|output| &output.name))?;
-        g.refuse_sequences(outputs.iter().copied(), "an output of a graph").map(|()| outputs)
+        self.body(g, &graph.nodes, graph.outputs.iter().map(|output| &output.name))
     }
 
     fn body(

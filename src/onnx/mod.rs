@@ -125,6 +125,7 @@ impl Model {
         let frame = Frame { model: self, opset: self.opset, attributes, node_count };
         let params: Vec<_> = func.params.iter().map(|&param| Tensor(param.into())).collect();
         let outputs = Scope::new(&frame).graph(&mut g, &self.graph, &params)?;
+        g.refuse_sequences(&outputs)?;
 
         let sizes: FxHashSet<_> = func.sizes.iter().collect();
         let declared =

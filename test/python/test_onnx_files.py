@@ -148,8 +148,8 @@ REFUSALS = {
     "(float[2] x) => (y, z) { y, z = Relu(x) }": "does not support the output `z`",
     "(string[2] x) => (y) { y = Identity(x) }": "strings are not supported",
     "(seq(float[2]) x) => (y) { y = Identity(x) }": "the input `x` is not a tensor",
-    "(float[2] x) => (y) { y = SequenceConstruct(x) }": "a sequence is not supported as an output",
-    "(float[2] x) => (y) { s = SequenceConstruct(x)  y = Not(s) }": "not supported as this input",
+    "(float[2] x) => (y) { y = SequenceConstruct(x) }": "a sequence is not supported here",
+    "(float[2] x) => (y) { s = SequenceConstruct(x)  y = Not(s) }": "only tensors exist",
     "(float[2] x, int64[1] a) => (y) { y = ReduceSum(x, a) }": "`%a` must be known before the run",
     """(float[2] x, int64 n) => (y) { y = Loop(n, "", x) <body = b (i, c, s) => (c, t) {
         t = Concat<axis = 0>(s, s) }> }""": "shape changes between iterations",

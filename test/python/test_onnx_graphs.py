@@ -153,6 +153,15 @@ GRAPHS = {
     ),
     "loop that stops early": (UNTIL, [array([1, 3]), ints(100)]),
     "loop that reaches its count": (UNTIL, [array([1, 3]), ints(2)]),
+    "loop whose values grow": (
+        """(float[n] x) => (y, z) <int64 three = {3}, bool yes = {1}> {
+            none = SequenceEmpty()
+            y, all = Loop(three, yes, x, none) <body = body (int64 i, bool c, float[?] s,
+                seq(float[?]) seen) => (bool go, float[?] next, seq(float[?]) more) {
+                go = Identity(c)  next = Concat<axis = 0>(s, x)  more = SequenceInsert(seen, s) }>
+            z = ConcatFromSequence<axis = 0>(all) }""",
+        [array([1, 3])],
+    ),
     "first branch": (BRANCH, [array([1, 2])]),
     "second branch": (BRANCH, [array([-1, -2])]),
     "scan along other axes": (

@@ -18,9 +18,11 @@ impl Emitter {
     /// Builds a nested block, which yields what `build` gives.
     fn block(&mut self, build: impl FnOnce(&mut Self) -> Result<Vec<Tensor>>) -> Result<Block> {
         let (outer, span) = (std::mem::take(&mut self.stmts), self.span);
-        let operands = build(self)?.into_iter().map(|tensor| tensor.0).collect();
+        let yielded = build(self);
         self.span = span;
-        let stmts = std::mem::replace(&mut self.stmts, outer);
+        let (stmts, yielded) = (std::mem::replace(&mut self.stmts, outer), yielded?);
+        self.refuse_sequences(&yielded)?;
+        let operands = yielded.into_iter().map(|tensor| tensor.0).collect();
         Ok(Block { stmts, exit: Exit { returns: false, operands, span } })
     }
 

@@ -170,6 +170,9 @@ impl Emitter {
     /// Appends an op, and gives its results, or constants in their place. A constant or a buffer
     /// has a `declared` type.
     fn statement(&mut self, op: Op, declared: Option<&Type>) -> Result<Vec<Tensor>> {
+        let mut used = Vec::new();
+        op.direct_uses(|value| used.push(Tensor(value.into())));
+        self.refuse_sequences(&used)?;
         let types =
             Rules::new(&self.funcs).result_types(&op, declared, &mut self.values, self.span)?;
         let result = |ty| {

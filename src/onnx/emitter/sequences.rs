@@ -19,14 +19,12 @@ impl Emitter {
             .ok_or_else(|| self.misfit("be a sequence", sequence))
     }
 
-    /// Keeps sequences out of statements.
-    pub fn refuse_sequences(
-        &self,
-        mut values: impl Iterator<Item = Tensor>,
-        as_what: &str,
-    ) -> Result<()> {
-        match values.any(|value| self.sequences.contains_key(&value.0)) {
-            true => Err(Diagnostic::error(format!("a sequence is not supported as {as_what}"))),
+    /// Keeps sequences out of what statements and blocks use.
+    pub fn refuse_sequences(&self, used: &[Tensor]) -> Result<()> {
+        match used.iter().any(|tensor| self.sequences.contains_key(&tensor.0)) {
+            true => Err(Diagnostic::error(
+                "a sequence is not supported here: only tensors exist at run time",
+            )),
             false => Ok(()),
         }
     }

@@ -81,7 +81,13 @@ fn attention(g: &mut Emitter, n: &Node) -> Result<Vec<Formula>> {
 
     let (cap, mode) = (n.float("softcap", 0.0), n.int("qk_matmul_output_mode").unwrap_or(0));
     let (output, shown) = if cap <= 0.0 && !n.wants(3) {
-        let operands = [q, k, v].map(|x| x.cast(wide)).into_iter().chain(mask.map(Into::into));
+        // The op shares heads only where the types show the need.
+        let mut shared =
+            |x| if heads.as_constant().is_some() { Ok(x) } else { repeat_heads(g, x, &heads) };
+        let operands = [q, shared(k)?, shared(v)?]
+            .map(|x| x.cast(wide))
+            .into_iter()
+            .chain(mask.map(Into::into));
         let scale = n.attribute("scale", Kind::Float).map(|it| Attr::Float(it.float.into()));
         let output = op("attention", operands).with("scale", scale);
         (guarded(g, output.flag("causal", is_plainly_causal(n))), None)

@@ -3,6 +3,9 @@
 use super::common::*;
 use crate::ir::ops::resolve_axis;
 
+/// Each iteration that is unrolled is compiled on its own.
+const MOST_UNROLLED: i64 = 1024;
+
 pub const OPS: &[Translation] = &[
     many("If", "else_branch then_branch", |g, n| {
         let condition = g.emit(n.input(0)?.reshape([0; 0]).cast(Elem::Bool))?;
@@ -33,44 +36,87 @@ fn body(g: &mut Emitter, n: &Node, inputs: &[Tensor], state_count: usize) -> Res
     Ok(Step { scanned: states.split_off(state_count), states })
 }
 
-/// A loop that may stop early is a `while`. If it has outputs to stack, that serves to count the
-/// iterations, and a second loop fills them.
-fn repeat(g: &mut Emitter, n: &Node) -> Result<Vec<Formula>> {
-    let limit = n.optional(0).map_or(Ok(i64::MAX.into()), |limit| g.size(limit))?;
-    let initial =
-        (2..n.inputs.len()).map(|position| n.input(position)).collect::<Result<Vec<_>>>()?;
-    let truth = Tensor(true.into());
-    let starts = n.optional(1).map_or(Ok(truth), |condition| g.scalar(condition))?;
-    // Gives the condition for going on, too.
-    let iterate = |g: &mut Emitter, index: Tensor, states: &[Tensor]| {
-        let mut step = body(g, n, &[&[index, truth], states].concat(), 1 + states.len())?;
-        let condition = g.scalar(step.states.remove(0))?;
-        Ok::<_, Diagnostic>((if n.optional(1).is_some() { condition } else { truth }, step))
-    };
+/// A `Loop` node.
+struct Loop<'a> {
+    node: &'a Node<'a>,
+    limit: Expr,
+    /// The condition before the first iteration.
+    starts: Tensor,
+    initial: Vec<Tensor>,
+}
 
-    let (mut may_stop, mut stacks) = (false, false);
-    let first = g.emit(starts & Formula::from(&limit).above(0))?;
-    let mark = g.stmts.len();
-    let last =
-        g.repeat_while(&[&[first, Tensor(0.into())], &initial[..]].concat(), |g, states| {
-            let (goes_on, step) = iterate(g, states[1], &states[2..])?;
-            (may_stop, stacks) = (goes_on != truth, !step.scanned.is_empty());
-            let done = g.emit(states[1] + 1)?;
-            Ok([vec![g.emit(goes_on & done.below(&limit))?, done], step.states].concat())
-        })?;
-    let count = match (may_stop, stacks) {
-        (true, false) => return Ok(formulas(last[2..].to_vec())),
-        (true, true) => g.size(last[1])?,
-        (false, _) => {
-            g.stmts.truncate(mark);
-            g.size(starts.select(&limit, 0))?
-        }
+/// Only unrolled can a loop carry a sequence, or a tensor that grows.
+fn repeat(g: &mut Emitter, n: &Node) -> Result<Vec<Formula>> {
+    let each = Loop {
+        node: n,
+        limit: n.optional(0).map_or(Ok(i64::MAX.into()), |limit| g.size(limit))?,
+        starts: n.optional(1).map_or(Ok(Tensor(true.into())), |condition| g.scalar(condition))?,
+        initial: (2..n.inputs.len()).map(|position| n.input(position)).collect::<Result<_>>()?,
     };
-    let all = g.repeat(&count, &initial, |g, index, states| {
-        let index = g.emit(index)?;
-        Ok(iterate(g, index, states)?.1)
-    })?;
-    Ok(formulas([all.states, all.scanned].concat()))
+    let mark = g.stmts.len();
+    each.rolled(g).or_else(|error| {
+        g.stmts.truncate(mark);
+        each.unrolled(g)?.ok_or(error)
+    })
+}
+
+impl Loop<'_> {
+    /// One iteration, and the condition for going on after it.
+    fn iterate(&self, g: &mut Emitter, index: Tensor, states: &[Tensor]) -> Result<(Tensor, Step)> {
+        let truth = Tensor(true.into());
+        let mut step = body(g, self.node, &[&[index, truth], states].concat(), 1 + states.len())?;
+        let condition = g.scalar(step.states.remove(0))?;
+        Ok((if self.node.optional(1).is_some() { condition } else { truth }, step))
+    }
+
+    /// A loop that may stop early is a `while`. If it has outputs to stack, that serves to count
+    /// the iterations, and a second loop fills them.
+    fn rolled(&self, g: &mut Emitter) -> Result<Vec<Formula>> {
+        let (mut may_stop, mut stacks) = (false, false);
+        let first = [g.emit(self.starts & Formula::from(&self.limit).above(0))?, Tensor(0.into())];
+        let mark = g.stmts.len();
+        let last = g.repeat_while(&[&first, &self.initial[..]].concat(), |g, states| {
+            let (goes_on, step) = self.iterate(g, states[1], &states[2..])?;
+            (may_stop, stacks) = (goes_on != Tensor(true.into()), !step.scanned.is_empty());
+            let done = g.emit(states[1] + 1)?;
+            Ok([vec![g.emit(goes_on & done.below(&self.limit))?, done], step.states].concat())
+        })?;
+        let count = match (may_stop, stacks) {
+            (true, false) => return Ok(formulas(last[2..].to_vec())),
+            (true, true) => g.size(last[1])?,
+            (false, _) => {
+                g.stmts.truncate(mark);
+                g.size(self.starts.select(&self.limit, 0))?
+            }
+        };
+        let all = g.repeat(&count, &self.initial, |g, index, states| {
+            let index = g.emit(index)?;
+            Ok(self.iterate(g, index, states)?.1)
+        })?;
+        Ok(formulas([all.states, all.scanned].concat()))
+    }
+
+    /// The iterations one after another, if the import can tell that they are few.
+    fn unrolled(&self, g: &mut Emitter) -> Result<Option<Vec<Formula>>> {
+        let Some(limit) = self.limit.as_constant() else { return Ok(None) };
+        let (mut goes_on, mut states, mut stacks) = (self.starts, self.initial.clone(), Vec::new());
+        for index in 0..limit {
+            match g.try_literals(goes_on) {
+                Some(truth) if !truth[0].is_true() => break,
+                Some(_) if index < MOST_UNROLLED => {}
+                _ => return Ok(None),
+            }
+            let (condition, step) = self.iterate(g, Tensor(index.into()), &states)?;
+            stacks.resize(step.scanned.len(), Vec::new());
+            stacks
+                .iter_mut()
+                .zip(step.scanned)
+                .for_each(|(rows, row)| rows.push(row.unsqueeze([0])));
+            (goes_on, states) = (condition, step.states);
+        }
+        let stacks = stacks.into_iter().map(|rows| op("concat", rows));
+        Ok(Some(formulas(states).into_iter().chain(stacks).collect()))
+    }
 }
 
 fn scan(g: &mut Emitter, n: &Node) -> Result<Vec<Formula>> {

@@ -100,7 +100,7 @@ pub const OPS: &[Translation] = &[
     one("Log", "", super::reduction::logarithm),
     one("Relu", "", |_, n| Ok(op("relu", [n.input(0)?]))),
     one("Gelu", "approximate", |_, n| Ok(gelu(n.input(0)?, n))),
-    one("Identity", "", |_, n| Ok(n.input(0)?.into())).on_sequence(),
+    one("Identity", "", |_, n| Ok(n.input(0)?.into())),
     // The only optional values here are inputs that are left out.
     one("OptionalGetElement", "", |_, n| Ok(n.input(0)?.into())),
     one("OptionalHasElement", "", |_, n| Ok(n.optional(0).is_some().into())),

@@ -65,7 +65,6 @@ pub struct Translation {
     attributes: &'static str,
     rule: Rule,
     widens: bool,
-    takes_sequence: bool,
 }
 
 enum Rule {
@@ -79,7 +78,7 @@ const fn one(
     attributes: &'static str,
     rule: fn(&mut Emitter, &Node) -> Result<Formula>,
 ) -> Translation {
-    Translation { op, attributes, rule: Rule::One(rule), widens: false, takes_sequence: false }
+    Translation { op, attributes, rule: Rule::One(rule), widens: false }
 }
 
 /// The translation of an op with several outputs. Those that the node leaves out are not computed.
@@ -88,7 +87,7 @@ const fn many(
     attributes: &'static str,
     rule: fn(&mut Emitter, &Node) -> Result<Vec<Formula>>,
 ) -> Translation {
-    Translation { op, attributes, rule: Rule::Many(rule), widens: false, takes_sequence: false }
+    Translation { op, attributes, rule: Rule::Many(rule), widens: false }
 }
 
 pub fn lookup(op: &str) -> Option<&'static Translation> {
@@ -103,18 +102,11 @@ impl Translation {
         Self { widens: true, ..self }
     }
 
-    /// Lets the first input be a sequence.
-    const fn on_sequence(self) -> Self {
-        Self { takes_sequence: true, ..self }
-    }
-
     pub fn knows(&self, attribute: &str) -> bool {
         self.attributes.split_ascii_whitespace().any(|known| known == attribute)
     }
 
     pub fn apply(&self, g: &mut Emitter, mut node: Node) -> Result<Vec<Tensor>> {
-        let tensors = node.inputs.iter().skip(self.takes_sequence.into()).flatten().copied();
-        g.refuse_sequences(tensors, "this input")?;
         let elem = node.optional(0).map(|first| g.elem(first)).filter(|_| self.widens);
         for input in node.inputs.iter_mut().flatten().filter(|_| self.widens) {
             *input = g.emit(input.cast(g.elem(*input).computed_in()))?;

@@ -11,32 +11,28 @@ pub const OPS: &[Translation] = &[
     one("SequenceEmpty", "dtype", |g, _| Ok(g.sequence(Vec::new()))),
     one("SequenceConstruct", "", |g, n| Ok(g.sequence(n.all()?))),
     one("SplitToSequence", "axis keepdims", split),
-    one("SequenceLength", "", |g, n| Ok(count(&g.items(n.input(0)?)?).into())).on_sequence(),
+    one("SequenceLength", "", |g, n| Ok(count(&g.items(n.input(0)?)?).into())),
     one("SequenceAt", "", |g, n| {
         let items = g.items(n.input(0)?)?;
         Ok(items[position(g, n, 1, &items, false)?].into())
-    })
-    .on_sequence(),
+    }),
     one("SequenceInsert", "", |g, n| {
         let mut items = g.items(n.input(0)?)?;
         items.insert(position(g, n, 2, &items, true)?, n.input(1)?);
         Ok(g.sequence(items))
-    })
-    .on_sequence(),
+    }),
     one("SequenceErase", "", |g, n| {
         let mut items = g.items(n.input(0)?)?;
         items.remove(position(g, n, 1, &items, false)?);
         Ok(g.sequence(items))
-    })
-    .on_sequence(),
+    }),
     one("ConcatFromSequence", "axis new_axis", |g, n| {
         let (items, stacks) = (g.items(n.input(0)?)?, n.flag("new_axis", false));
         let rank = items.first().map_or(1, |&first| g.rank(first)) + usize::from(stacks);
         let axis = resolve_axis(n.int("axis").ok_or_else(|| n.missing("axis"))?, rank)?;
         let parts = items.iter().map(|&it| if stacks { it.unsqueeze([axis]) } else { it.into() });
         Ok(op("concat", parts).along(axis))
-    })
-    .on_sequence(),
+    }),
 ];
 
 /// The position among `items` that an input gives, by default the last. It may be just after them
