@@ -113,7 +113,7 @@ fn mean(g: &mut Emitter, x: Tensor, r: &Reduction) -> Result<Formula> {
 }
 
 /// Two terms whose sum is the logarithm of the sum of `exp(x)` over some axes, which they keep: the
-/// maximum, and the rest. Leaving out the maximum's own 1 lets the rest be accurate when it is tiny.
+/// maximum, and the rest. Leaving out the maximum's own 1 keeps a tiny rest accurate.
 fn log_sum_exp_terms(g: &mut Emitter, x: Tensor, axes: &[usize]) -> Result<[Tensor; 2]> {
     let over = Reduction { axes: axes.to_vec(), keeps: true };
     let top = g.emit(over.apply("reduce_max", x))?;
