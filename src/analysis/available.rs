@@ -6,6 +6,7 @@ use super::{Contents, Effects, Facts, Region, StmtId};
 use crate::ir::ops::Attr;
 use crate::ir::*;
 use cranelift_entity::SecondaryMap;
+use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::mem::{Discriminant, discriminant};
@@ -38,14 +39,20 @@ pub(super) fn available_before(func: &Func, at: StmtId) -> Vec<StmtId> {
 struct Computed<'f> {
     id: StmtId,
     stmt: &'f Stmt,
+    /// That of its [`Token`]s.
+    hash: u64,
     scope: usize,
     time: usize,
 }
 
 struct Numbering<'f> {
     values: &'f Values,
-    /// The latest statement with each hash of its [`Token`]s.
-    computed: FxHashMap<u64, Computed<'f>>,
+    /// The statements that were no repeats, and the position of the latest with each hash. The
+    /// table is kept that small to stay in cache.
+    computed: Vec<Computed<'f>>,
+    latest: HashTable<u32>,
+    /// Room for the tokens of one statement, to save allocating it for each.
+    spare: Vec<Token<'f>>,
     /// The earlier value that each result of a repeat equals.
     leaders: SecondaryMap<Value, Option<Value>>,
     contents: Contents,
@@ -58,7 +65,8 @@ struct Numbering<'f> {
 impl<'f> Visitor<'f> for Numbering<'f> {
     fn enter(&mut self, id: StmtId, stmt: &'f Stmt, facts: &Facts) {
         if self.snapshot_at == Some(id) {
-            let available = self.computed.values().filter(|it| self.is_available(it, facts));
+            let latest = self.latest.iter().map(|&at| &self.computed[at as usize]);
+            let available = latest.filter(|it| self.is_available(it, facts));
             self.snapshot = available.map(|it| it.id).collect();
         }
         self.contents.enter(stmt, facts, self.values);
@@ -79,15 +87,19 @@ impl<'f> Visitor<'f> for Numbering<'f> {
         if !self.is_expression(stmt) {
             return;
         }
-        let tokens = self.tokens(stmt, facts);
+        let mut tokens = std::mem::take(&mut self.spare);
+        tokens = self.tokens(stmt, facts, tokens);
         let hash = FxBuildHasher.hash_one(&tokens);
-        let found = self.computed.get(&hash).filter(|earlier| {
-            self.is_available(earlier, facts) && self.tokens(earlier.stmt, facts) == tokens
+        let namesake = self.latest.find(hash, |&at| self.computed[at as usize].hash == hash);
+        let found = namesake.map(|&at| &self.computed[at as usize]).filter(|earlier| {
+            self.is_available(earlier, facts)
+                && self.tokens(earlier.stmt, facts, Vec::with_capacity(tokens.len())) == tokens
         });
-        let Some(&Computed { id: original_id, stmt: original, .. }) = found else {
+        let found = found.map(|earlier| (earlier.id, earlier.stmt));
+        self.spare = tokens;
+        let Some((original_id, original)) = found else {
             let (scope, time) = (self.scopes.current(), self.contents.now());
-            self.computed.insert(hash, Computed { id, stmt, scope, time });
-            return;
+            return self.record(Computed { id, stmt, hash, scope, time });
         };
         for (&result, &leader) in stmt.results.iter().zip(&original.results) {
             self.leaders[result] = Some(leader);
@@ -101,7 +113,9 @@ impl<'f> Numbering<'f> {
     fn run(func: &'f Func, snapshot_at: Option<StmtId>) -> Self {
         let mut numbering = Self {
             values: &func.values,
-            computed: FxHashMap::with_capacity_and_hasher(func.body.stmts.len(), FxBuildHasher),
+            computed: Vec::with_capacity(func.body.stmts.len()),
+            latest: HashTable::with_capacity(func.body.stmts.len()),
+            spare: Vec::new(),
             leaders: SecondaryMap::new(),
             contents: Contents::default(),
             scopes: Scopes::default(),
@@ -111,6 +125,13 @@ impl<'f> Numbering<'f> {
         };
         visit(func, &mut numbering);
         numbering
+    }
+
+    fn record(&mut self, new: Computed<'f>) {
+        let hash_of = |&at: &u32| self.computed[at as usize].hash;
+        let entry = self.latest.entry(new.hash, |at| hash_of(at) == new.hash, hash_of);
+        entry.insert(self.computed.len() as u32);
+        self.computed.push(new);
     }
 
     /// Whether a second run of a statement would do nothing but give the same results.
@@ -140,9 +161,10 @@ impl<'f> Numbering<'f> {
         is_available
     }
 
-    fn tokens(&self, stmt: &'f Stmt, facts: &Facts) -> Vec<Token<'f>> {
-        let mut speller =
-            Speller { numbering: self, facts, own: FxHashMap::default(), tokens: Vec::new() };
+    /// Spells a statement, in place of what `tokens` holds.
+    fn tokens(&self, stmt: &'f Stmt, facts: &Facts, mut tokens: Vec<Token<'f>>) -> Vec<Token<'f>> {
+        tokens.clear();
+        let mut speller = Speller { numbering: self, facts, own: FxHashMap::default(), tokens };
         speller.stmt(stmt);
         speller.tokens
     }

@@ -1,7 +1,7 @@
 //! Turns a bug in a pass or in code generation into a report that names it, and saves a reproducer.
 //!
-//! A run that goes well pays for one copy of the module and one verification. Only after a failure
-//! are the passes run again, one at a time, since the one that panics may not be the one at fault.
+//! A run that goes well pays for one verification. Only after a failure are the passes run again,
+//! one at a time, since the one that panics may not be the one at fault.
 
 use super::{Failure, Outcome};
 use crate::diag::Result;
@@ -13,21 +13,35 @@ use std::any::Any;
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+/// The verifier recurses as deeply as blocks nest.
+const VERIFIER_STACK_BYTES: usize = 64 << 20;
+
 /// Runs passes on a valid module, in a new context. An error that is the user's is the inner one.
-pub fn run_passes(
+/// `restart` gives the module as it was, and `finish` works on the result while that is verified.
+pub fn run_passes<T>(
     pipeline: &Pipeline,
     module: &mut Module,
+    restart: impl FnOnce() -> Module,
     cx: &mut Context,
     hooks: &mut dyn Instrument,
-) -> Outcome<Result<()>> {
-    let mut replayed = module.clone();
-    let run = || (pipeline.run_with(module, cx, hooks), ir::verify(module).is_empty());
+    finish: impl FnOnce(&Module) -> T,
+) -> Outcome<Result<T>> {
+    let run = || {
+        let outcome = pipeline.run_with(module, cx, hooks);
+        let module = &*module;
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(VERIFIER_STACK_BYTES);
+            let verifier = thread.spawn_scoped(scope, || ir::verify(module).is_empty());
+            let outcome = outcome.map(|()| finish(module));
+            (outcome, verifier.expect("a thread can start").join().unwrap_or_default())
+        })
+    };
     let outcome = match catch_unwind(AssertUnwindSafe(run)) {
         Ok((outcome, true)) => return Ok(outcome),
         Ok((outcome, false)) => Ok(outcome),
         Err(panic) => Err(panic),
     };
-    let mut again = cx.clone();
+    let (mut replayed, mut again) = (restart(), cx.clone());
     for (number, (pass, options)) in cx.started.iter().enumerate() {
         let before = replayed.clone();
         let problem = match &outcome {
@@ -43,7 +57,8 @@ pub fn run_passes(
         let problem = format!("the pass `{}` {problem}", pass.name);
         return Err(report(&problem, &before, "torsh-opt", &flags, &cx.target));
     }
-    Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    let outcome = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    Ok(ir::verify(module).into_iter().next().map_or(outcome, Err))
 }
 
 /// Runs `generate`, which makes code for the function `entry` of a lowered module.

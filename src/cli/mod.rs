@@ -18,7 +18,7 @@ pub use run::run;
 pub use streams::Streams;
 
 use crate::diag::{Diagnostic, Source};
-use crate::ir::{self, Module};
+use crate::ir::Module;
 use crate::syntax;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal};
@@ -93,9 +93,7 @@ impl From<Vec<Diagnostic>> for Failure {
     }
 }
 
-/// Parses and verifies a module whose weights are in `directory`.
+/// Parses a module whose weights are in `directory`.
 fn load(source: &Source, directory: &Path) -> Result<Module, Vec<Diagnostic>> {
-    let module = Module { directory: directory.into(), ..syntax::parse(source)? };
-    let errors = ir::verify(&module);
-    if errors.is_empty() { Ok(module) } else { Err(errors) }
+    Ok(Module { directory: directory.into(), ..syntax::parse(source)? })
 }

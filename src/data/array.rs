@@ -216,7 +216,7 @@ impl Memory {
     fn zeroed(bytes: usize) -> Option<(Memory, usize)> {
         if bytes < LEAST_PAGED_BYTES {
             let mut heap = Vec::new();
-            heap.try_reserve_exact(bytes + Target::CACHE_LINE).ok()?;
+            super::try_reserve(&mut heap, bytes + Target::CACHE_LINE)?;
             heap.resize(bytes + Target::CACHE_LINE, 0);
             let start = heap.as_ptr().addr().wrapping_neg() % Target::CACHE_LINE;
             return Some((Memory::Heap(heap), start));

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod array;
+mod heap;
 mod literal;
 pub mod npy;
 mod print;
@@ -10,6 +11,8 @@ mod weights;
 
 pub use arguments::bind_arguments;
 pub use array::Array;
+pub use heap::Heap;
+pub(crate) use heap::try_reserve;
 pub use literal::parse_literal;
 pub use random::Random;
 pub use weights::{WeightWriter, Weights, map};

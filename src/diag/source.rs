@@ -5,6 +5,7 @@ use codespan_reporting::diagnostic::{self as report, Label};
 use codespan_reporting::files::{Files, SimpleFile};
 use codespan_reporting::term::{self, termcolor::Buffer};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A range of bytes in a module's [`Source`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,14 +33,14 @@ impl Span {
     }
 }
 
-/// A module's text, and the name that messages call it by.
+/// A module's text, and the name that messages call it by. Clones share them.
 #[derive(Clone, Debug)]
-pub struct Source(SimpleFile<String, String>);
+pub struct Source(Arc<SimpleFile<String, String>>);
 
 impl Source {
     /// Wraps `text`, less its byte-order mark.
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self(SimpleFile::new(name.into(), text.trim_start_matches('\u{feff}').to_owned()))
+        Self(SimpleFile::new(name.into(), text.trim_start_matches('\u{feff}').to_owned()).into())
     }
 
     /// The name that messages use.
@@ -74,7 +75,7 @@ impl Source {
         let mut drawn = if color { Buffer::ansi() } else { Buffer::no_color() };
         let config = term::Config { chars: term::Chars::ascii(), ..Default::default() };
         // A span from outside this text draws nothing, which leaves the first line.
-        term::emit_to_write_style(&mut drawn, &config, &self.0, &report).ok();
+        term::emit_to_write_style(&mut drawn, &config, &*self.0, &report).ok();
         // Our first line, in the form that editors and FileCheck read, replaces codespan's.
         let drawn = String::from_utf8_lossy(drawn.as_slice());
         let snippet = drawn.split_once('\n').map_or("", |(_, rest)| rest);

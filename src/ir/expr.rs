@@ -201,9 +201,18 @@ impl Expr {
 
     /// `(c, r)` with `self == c * atom + r`, if neither of those mentions `atom`.
     pub fn split_linear(&self, atom: &Atom) -> Option<(Expr, Expr)> {
-        let (with, without): (Vec<_>, _) = self.monomials().partition(|m| m.0.contains(atom));
-        let coefficient = Self::from_monomials(with).exact_div(&atom.clone().into())?;
-        let rest = Self::from_monomials(without);
+        let (mut with, mut rest) = (Vec::new(), Expr::from(self.constant));
+        for term in &self.terms {
+            let mut term = term.clone();
+            match term.factors.iter().position(|factor| factor == atom) {
+                Some(at) => {
+                    term.factors.remove(at);
+                    with.push((term.factors, term.coefficient));
+                }
+                None => rest.terms.push(term),
+            }
+        }
+        let coefficient = Self::from_monomials(with);
         let mentions = |expr: &Expr| expr.any_atom(&mut |other| other == atom);
         (!mentions(&coefficient) && !mentions(&rest)).then_some((coefficient, rest))
     }
@@ -262,9 +271,14 @@ impl Expr {
                 _ => atom.clone().into(),
             })
         };
-        self.terms.iter().fold(self.constant.into(), |sum: Expr, term| {
-            sum + term.factors.iter().map(&mut map).product::<Expr>() * term.coefficient
-        })
+        let mut monomials = vec![(SmallVec::new(), self.constant)];
+        for term in &self.terms {
+            let Expr { terms, constant } = term.factors.iter().map(&mut map).product();
+            let parts = terms.into_iter().map(|part| (part.factors, part.coefficient));
+            let parts = parts.chain([(SmallVec::new(), constant)]);
+            monomials.extend(parts.map(|(atoms, c)| (atoms, c.wrapping_mul(term.coefficient))));
+        }
+        Self::from_monomials(monomials)
     }
 
     /// Replaces one value.
@@ -292,7 +306,7 @@ impl Expr {
     }
 
     fn from_monomials(mut monomials: Vec<(SmallVec<[Atom; 1]>, i64)>) -> Expr {
-        monomials.sort();
+        monomials.sort_unstable();
         let mut sum = Expr::default();
         for (factors, coefficient) in monomials {
             match sum.terms.last_mut() {
@@ -312,7 +326,20 @@ impl Expr {
             let constant = self.constant.wrapping_add(other.constant);
             return Expr { terms: self.terms.clone(), constant };
         }
+        if self.terms.is_empty() {
+            return other.plus(self);
+        }
         Self::from_monomials(self.monomials().chain(other.monomials()).collect())
+    }
+
+    fn scaled(&self, by: i64) -> Expr {
+        let scale = |term: &Term| Term {
+            factors: term.factors.clone(),
+            coefficient: term.coefficient.wrapping_mul(by),
+        };
+        let mut terms: Vec<_> = self.terms.iter().map(scale).collect();
+        terms.retain(|term| term.coefficient != 0);
+        Expr { terms, constant: self.constant.wrapping_mul(by) }
     }
 
     fn minus(&self, other: &Expr) -> Expr {
@@ -320,6 +347,11 @@ impl Expr {
     }
 
     fn times(&self, other: &Expr) -> Expr {
+        match (self.as_constant(), other.as_constant()) {
+            (_, Some(by)) => return self.scaled(by),
+            (Some(by), _) => return other.scaled(by),
+            _ => {}
+        }
         let repeated =
             |factor: &Expr, by: &Expr| match by.terms.len() + usize::from(by.constant != 0) {
                 0 | 1 => 0,

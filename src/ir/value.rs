@@ -4,10 +4,9 @@ use super::{Atom, Elem, Expr, ExprFn, Scalar, Type};
 use crate::diag::Span;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
-use std::sync::Arc;
 
-/// The name of a value or a function, without its sigil.
-pub type Name = Arc<str>;
+/// The name of a value or a function, without its sigil. A short one takes no allocation.
+pub type Name = smol_str::SmolStr;
 
 /// A parameter, size, loop variable or result. It is defined once, in one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -82,6 +81,11 @@ impl Values {
     /// Makes a value.
     pub fn add(&mut self, ty: Type, name: Option<Name>, span: Span) -> Value {
         self.0.push(ValueData { ty, name, span, least: None })
+    }
+
+    /// Makes room for so many more.
+    pub fn reserve(&mut self, count: usize) {
+        self.0.reserve(count);
     }
 
     /// How many values have been made.

@@ -4,8 +4,10 @@
 //! turns that into the IR, applying the verifier's rules to each statement as it is built.
 
 mod ast;
+mod halves;
 mod lexer;
 mod literal;
+mod name_table;
 mod print;
 mod reader;
 mod resolve;
@@ -26,6 +28,9 @@ use crate::ir::Module;
 /// Nobody reads more errors than this, and each one shows its line, however long.
 const MOST_ERRORS: usize = 100;
 
+/// A text of this many bytes is read by two threads.
+const LONG_TEXT: usize = 1 << 20;
+
 /// Reads a module, or gives its errors, in the order of the text. The module is valid; the
 /// caller sets its `directory`.
 pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
@@ -33,8 +38,13 @@ pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
     if u32::try_from(text.len()).is_err() {
         return Err(vec![Diagnostic::error("the text of a module must be under 4 GiB")]);
     }
-    let arena = bumpalo::Bump::new();
-    let (items, mut errors) = reader::read(text, &arena);
+    let [arena, mut near, mut far] = [(); 3].map(|()| bumpalo::Bump::new());
+    let halves = (text.len() >= LONG_TEXT)
+        .then(|| halves::read_halves(text, text.len() / 2, [&mut near, &mut far]));
+    let (items, mut errors) = match halves.flatten() {
+        Some(items) => (items, Vec::new()),
+        None => reader::read(text, reader::Part::Whole, &arena),
+    };
     let module = resolve::module(text, &arena, &items, &mut errors);
     errors.sort_by_key(|error| error.span);
     errors.truncate(MOST_ERRORS);

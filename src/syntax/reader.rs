@@ -40,6 +40,8 @@ pub struct Reader<'a> {
     text: &'a str,
     arena: &'a Bump,
     cursor: Cell<Cursor>,
+    /// Whether a `}` is still to be supplied at the end.
+    lacks_brace: Cell<bool>,
     /// Whether the function being read lacks a `}`.
     is_unclosed: Cell<bool>,
     /// Whether the last thing passed over was a statement.
@@ -48,18 +50,35 @@ pub struct Reader<'a> {
     errors: RefCell<Vec<Diagnostic>>,
 }
 
+/// Which part of a module a text is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Whole,
+    /// It stops inside a function.
+    Unclosed,
+    /// Only what comes from this byte on, which is inside a function.
+    From(usize),
+}
+
 /// The items of a module, and its syntax errors.
-pub fn read<'a>(text: &'a str, arena: &'a Bump) -> (Vec<Item<'a>>, Vec<Diagnostic>) {
+pub fn read<'a>(text: &'a str, part: Part, arena: &'a Bump) -> (Vec<Item<'a>>, Vec<Diagnostic>) {
+    use Token::*;
+    let (start, header): (_, &[_]) = match part {
+        Part::From(start) => (start, &[Func, Function, OpenParen, CloseParen, OpenBrace]),
+        Part::Whole | Part::Unclosed => (0, &[]),
+    };
     let reader = Reader {
         text,
         arena,
-        cursor: Cell::new(Cursor::At(0)),
+        cursor: Cell::new(Cursor::At(start)),
+        lacks_brace: Cell::new(part == Part::Unclosed),
         is_unclosed: Cell::new(false),
         is_damaged: Cell::new(false),
         recoveries: Cell::new(0),
         errors: RefCell::default(),
     };
-    let tokens = std::iter::from_fn(|| reader.next_token().map(Ok));
+    let header = header.iter().map(|&token| (start, token, start + 1));
+    let tokens = header.chain(std::iter::from_fn(|| reader.next_token())).map(Ok);
     let items = match grammar::ModuleParser::new().parse(&reader, tokens) {
         Ok(items) => items,
         Err(ParseError::User { error: GaveUp }) => Vec::new(),
@@ -72,7 +91,12 @@ pub fn read<'a>(text: &'a str, arena: &'a Bump) -> (Vec<Item<'a>>, Vec<Diagnosti
 impl Reader<'_> {
     fn next_token(&self) -> Option<(usize, Token, usize)> {
         let (token, span) = match self.cursor.get() {
-            Cursor::At(from) => token_at(self.text, from),
+            Cursor::At(from) => match token_at(self.text, from) {
+                (Token::End, _) if self.lacks_brace.take() => {
+                    (Token::CloseBrace, Span::new(self.text.len(), self.text.len()))
+                }
+                found => found,
+            },
             Cursor::MissingBrace(at) => (Token::CloseBrace, Span::new(at, at)),
             Cursor::Finished => return None,
         };

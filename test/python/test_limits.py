@@ -12,9 +12,9 @@ MEMORY = 4 << 30
 CPU_SECONDS = 120
 
 
-def run(command, text):
+def run(command, text, memory=MEMORY):
     def set_limits():
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
 
     return subprocess.run(
@@ -139,3 +139,9 @@ def test_past_a_limit_is_a_located_error(text, message):
 def test_only_the_first_errors_are_shown():
     process = run([TORSH_OPT], main(each(20000, "%a$ = %unknown$") + "return 0"))
     assert process.stderr.count("error:") == 100
+
+
+def test_a_module_too_large_for_memory_is_an_error():
+    ops = "".join(f"%{n + 1} = add(%{n}, %0)\n" for n in range(3_000_000))
+    process = run([TORSH_OPT], f"func @f(%0: f32) {{ {ops} }}", memory=1 << 30)
+    assert (process.returncode, process.stderr) == (1, "error: out of memory\n")

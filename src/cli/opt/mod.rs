@@ -11,6 +11,7 @@ mod tally;
 use super::flags::{self, Optimization};
 use super::{Outcome, Streams, crash, files, load};
 use crate::diag::{Diagnostic, Result, Source};
+use crate::ir::Module;
 use crate::passes::{self, Pass, Pipeline};
 use crate::{codegen, syntax};
 use clap::Parser;
@@ -110,18 +111,28 @@ fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Strea
     let whole = files::read_source(&flags.file, streams.input)?;
     let parts = if flags.split_input_file { split(&whole) } else { vec![whole] };
 
-    let mut modules = Vec::new();
+    let mut printed = Vec::new();
     let mut progress = hooks::Progress::default();
     for source in &parts {
         let mut context = optimization.context(&target, source);
-        let outcome = match load(source, files::folder(&flags.file)) {
+        let read = || load(source, files::folder(&flags.file));
+        let outcome = match read() {
             Ok(mut module) => {
                 let mut watcher = Watcher::new(&flags.hooks, &module, &mut progress, streams);
-                let outcome =
-                    crash::run_passes(&pipeline, &mut module, &mut context, &mut watcher)?;
-                outcome.map(|()| module).map_err(|error| vec![error])
+                let restart = || read().expect("it has been read once");
+                let print =
+                    |module: &Module| (!flags.disable_output).then(|| syntax::print(module));
+                let outcome = crash::run_passes(
+                    &pipeline,
+                    &mut module,
+                    restart,
+                    &mut context,
+                    &mut watcher,
+                    print,
+                )?;
+                outcome.map_err(|error| vec![error])
             }
-            refused => refused,
+            Err(errors) => Err(errors),
         };
         progress.tally.count_remarks(&context.remarks);
         context.reports.into_iter().for_each(|report| output.report(report));
@@ -134,7 +145,7 @@ fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Strea
             .map(|(kind, pass, diagnostic)| Message { diagnostic, origin: Some((kind, pass)) })
             .collect();
         match outcome {
-            Ok(module) => modules.push(module),
+            Ok(text) => printed.extend(text),
             Err(errors) => messages.extend(errors.into_iter().map(Message::from)),
         }
         if flags.verify_diagnostics {
@@ -148,9 +159,9 @@ fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Strea
         output.summary(key, summary, streams);
     }
 
-    if !flags.disable_output && !modules.is_empty() {
-        let printed: Vec<_> = modules.iter().map(syntax::print).collect();
-        let text = printed.join(&format!("\n{SPLIT_MARKER}\n\n"));
+    if let Some(text) =
+        printed.into_iter().reduce(|all, next| all + "\n" + SPLIT_MARKER + "\n\n" + &next)
+    {
         if files::is_standard(&flags.output) {
             output.module(text);
         } else if !output.has_errors() {

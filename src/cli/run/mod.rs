@@ -229,7 +229,8 @@ fn lower(
     if flags.optimization.passes.is_some() {
         pipeline = pipeline.then(Pipeline::level(0));
     }
-    crash::run_passes(&pipeline, &mut module, &mut context, &mut Progress::start("optimising"))??;
+    let (input, mut progress) = (module.clone(), Progress::start("optimising"));
+    crash::run_passes(&pipeline, &mut module, || input, &mut context, &mut progress, |_| ())??;
     Ok((module, target))
 }
 

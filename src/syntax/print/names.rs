@@ -4,8 +4,9 @@
 use crate::ir::show::{Spelling, put, write_name, write_quoted};
 use crate::ir::{Func, Value};
 use crate::syntax::lexer::is_bare_name;
+use crate::syntax::name_table::NameTable;
 use cranelift_entity::SecondaryMap;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// The names of one function's values, given out in the order of its text.
@@ -14,10 +15,13 @@ pub struct Names<'f> {
     /// Every spelling so far, end to end.
     text: String,
     labels: SecondaryMap<Value, Label>,
-    /// Each name that the function has, with the suffix for its next use; 0 if none is visible.
-    suffixes: FxHashMap<&'f str, u32>,
+    /// The first value with each name that the function has, and that of each later namesake.
+    firsts: NameTable,
+    namesakes: FxHashMap<Value, Value>,
+    /// By its first value, the suffix for each name's next use; 0 if none is visible.
+    suffixes: SecondaryMap<Value, u32>,
     /// The earlier suffixes of the visible names, innermost last.
-    shadowed: Vec<(&'f str, u32)>,
+    shadowed: Vec<(Value, u32)>,
     next_number: u32,
     next_position: u32,
 }
@@ -25,24 +29,29 @@ pub struct Names<'f> {
 #[derive(Clone, Default)]
 struct Label {
     /// Its spelling, in [`Names::text`].
-    text: Range<usize>,
+    text: Range<u32>,
     position: u32,
 }
 
 impl<'f> Names<'f> {
     /// Names the sizes and the parameters.
     pub fn new(func: &'f Func) -> Self {
-        let mut suffixes =
-            FxHashMap::with_capacity_and_hasher(func.body.stmts.len(), FxBuildHasher);
-        let mut reserve =
-            |value: Value| suffixes.extend(func.values[value].name.as_deref().zip(Some(0)));
+        let (mut firsts, mut namesakes) = (NameTable::default(), FxHashMap::default());
+        firsts.reserve(func.body.stmts.len(), &func.values);
+        let mut reserve = |value: Value| {
+            if func.values[value].name.is_some() {
+                namesakes.extend(firsts.insert(value, &func.values).map(|first| (value, first)));
+            }
+        };
         func.params.iter().copied().for_each(&mut reserve);
         func.body.stmts.iter().for_each(|stmt| stmt.definitions(&mut reserve));
         let mut names = Self {
             func,
             text: String::new(),
             labels: SecondaryMap::with_capacity(func.values.count()),
-            suffixes,
+            firsts,
+            namesakes,
+            suffixes: SecondaryMap::with_capacity(func.values.count()),
             shadowed: Vec::new(),
             next_number: 0,
             next_position: 0,
@@ -80,28 +89,30 @@ impl<'f> Names<'f> {
             }
             return;
         };
-        let next = self.suffixes.entry(name).or_default();
-        let previous = std::mem::replace(next, 1);
-        self.shadowed.push((name, previous));
+        let first = self.namesakes.get(&value).copied().unwrap_or(value);
+        let previous = std::mem::replace(&mut self.suffixes[first], 1);
+        self.shadowed.push((first, previous));
         if previous == 0 {
             return self.label(value, |out| write_name(out, "%", name));
         }
         let suffixed = |suffix| format!("{name}_{suffix}");
         let suffix = self.unused(previous, suffixed);
-        self.suffixes.insert(name, suffix + 1);
+        self.suffixes[first] = suffix + 1;
         self.label(value, |out| write_name(out, "%", &suffixed(suffix)));
     }
 
     /// The first number from `first` on whose `spelling` is none of the function's own names.
     fn unused(&self, first: u32, spelling: impl Fn(u32) -> String) -> u32 {
-        let is_unused = |number: &u32| !self.suffixes.contains_key(spelling(*number).as_str());
+        let is_unused =
+            |number: &u32| self.firsts.get(&spelling(*number), &self.func.values).is_none();
         (first..).find(is_unused).expect("a function has fewer names than there are numbers")
     }
 
     fn label(&mut self, value: Value, write: impl FnOnce(&mut String)) {
-        let start = self.text.len();
+        let start = self.text.len() as u32;
         write(&mut self.text);
-        self.labels[value] = Label { text: start..self.text.len(), position: self.next_position };
+        self.labels[value] =
+            Label { text: start..self.text.len() as u32, position: self.next_position };
         self.next_position += 1;
     }
 
@@ -112,13 +123,14 @@ impl<'f> Names<'f> {
 
     /// Frees the names declared since `mark`.
     pub fn leave(&mut self, mark: usize) {
-        self.suffixes.extend(self.shadowed.drain(mark..).rev());
+        self.shadowed.drain(mark..).rev().for_each(|(first, suffix)| self.suffixes[first] = suffix);
     }
 }
 
 impl Spelling for Names<'_> {
     fn write_value(&self, out: &mut String, value: Value) {
-        match &self.text[self.labels[value].text.clone()] {
+        let Range { start, end } = self.labels[value].text;
+        match &self.text[start as usize..end as usize] {
             // Only in invalid IR, which is printed to find out what is wrong with it.
             "" => put!(out, "<undefined {value}>"),
             text => out.push_str(text),

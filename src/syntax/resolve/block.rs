@@ -1,7 +1,6 @@
 //! Blocks and their statements. Resolution goes on after a statement that fails.
 
 use super::operands::{Hint, Input, Slot, Slots};
-use super::scope::Binding;
 use super::{Failure, Resolved, Resolver, Within, fail};
 use crate::diag::{Diagnostic, Span};
 use crate::ir::verify::{self, counted};
@@ -14,7 +13,7 @@ pub struct OpenBlock<'a> {
     exit: &'a ast::Exit<'a>,
     stmts: Vec<Stmt>,
     /// The names that it binds, if an operand that waits might mention them.
-    names: Vec<Binding<'a>>,
+    names: Vec<Value>,
     slots: Slots<'a>,
 }
 
@@ -40,7 +39,8 @@ impl<'a> Resolver<'a, '_> {
         hints: &[Hint],
     ) -> Resolved<OpenBlock<'a>> {
         let (outer, mark) = (std::mem::take(&mut self.b.stmts), self.scope.mark());
-        self.scope.reserve(block.stmts.len());
+        self.scope.reserve(block.stmts.len(), self.b.values);
+        self.b.values.reserve(block.stmts.len());
         self.b.stmts.reserve(block.stmts.len());
         let mut may_have_lost_exit = false;
         for stmt in block.stmts {
@@ -53,10 +53,10 @@ impl<'a> Resolver<'a, '_> {
             _ => self.begin_exit(exit, hints),
         };
         let names = if exit.operands.iter().all(|operand| operand.typing == Typing::Fixed) {
-            self.scope.discard(mark);
+            self.scope.discard(mark, self.b.values);
             Vec::new()
         } else {
-            self.scope.leave(mark)
+            self.scope.leave(mark, self.b.values)
         };
         let stmts = std::mem::replace(&mut self.b.stmts, outer);
         Ok(OpenBlock { exit, stmts, names, slots: slots? })
@@ -66,10 +66,10 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn close_block(&mut self, open: OpenBlock<'a>, hints: &[Hint]) -> Resolved<Block> {
         let OpenBlock { exit: &ast::Exit { returns, span, .. }, stmts, names, slots } = open;
         let (outer, mark) = (std::mem::replace(&mut self.b.stmts, stmts), self.scope.mark());
-        names.into_iter().for_each(|binding| _ = self.scope.bind(binding));
+        names.into_iter().for_each(|value| _ = self.scope.bind(value, self.b.values));
         let hints = self.exit_hints(returns, hints);
         let operands = self.finish(&slots, |position| hints.get(position).copied().flatten());
-        self.scope.leave(mark);
+        self.scope.leave(mark, self.b.values);
         let stmts = std::mem::replace(&mut self.b.stmts, outer);
         let exit = Exit { returns, operands: operands?, span };
         if let (true, Within::Body(signature)) = (returns, self.within) {

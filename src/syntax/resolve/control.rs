@@ -87,7 +87,7 @@ impl<'a> Resolver<'a, '_> {
         let hints: Vec<_> =
             carried.map(|carried| Some(self.b.values.elem(carried.param))).collect();
         let body = self.block(each.body, &hints);
-        self.scope.leave(mark);
+        self.scope.leave(mark, self.b.values);
         let (body, mut header) = (body?, header.ok_or(Failure::Reported)?);
         header.body = body;
         self.emit(Op::For(header), span)
@@ -205,7 +205,7 @@ impl<'a> Resolver<'a, '_> {
         let mark = self.scope.mark();
         let prepared: Vec<_> = axes.iter().map(|axis| self.prepare(axis)).collect();
         let body = self.block(body, hints);
-        self.scope.leave(mark);
+        self.scope.leave(mark, self.b.values);
         let body = body?;
         Ok((prepared.into_iter().collect::<Option<_>>().ok_or(Failure::Reported)?, body))
     }

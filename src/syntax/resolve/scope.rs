@@ -2,66 +2,66 @@
 
 use super::{Context, Failure, Resolved, Resolver, Within};
 use crate::diag::{Diagnostic, Span};
-use crate::ir::{Type, Value};
+use crate::ir::{Type, Value, Values};
 use crate::syntax::ast::Word;
 use crate::syntax::lexer::{Token, tokens};
+use crate::syntax::name_table::NameTable;
 use crate::syntax::reader::unquote;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::hash_map::Entry;
+use rustc_hash::FxHashSet;
 
 /// A suggestion compares names, so a flood of errors in a long function would take quadratic time.
 const MOST_SUGGESTIONS: usize = 100;
 
-/// A name and its value, or `None` if the name is poisoned.
-pub type Binding<'a> = (&'a str, Option<Value>);
-
 /// The names of one function.
 #[derive(Default)]
 pub struct Scope<'a> {
-    visible: FxHashMap<&'a str, Option<Value>>,
-    /// The keys of `visible`, innermost last.
-    stack: Vec<&'a str>,
+    visible: NameTable,
+    /// The values in `visible`, innermost last.
+    stack: Vec<Value>,
+    /// The values whose names are poisoned.
+    poisoned: FxHashSet<Value>,
     /// Names that text with a syntax error may have bound, or that were reported as unknown.
     excused: FxHashSet<&'a str>,
     pub sizes: Vec<(&'a str, Value)>,
 }
 
-impl<'a> Scope<'a> {
+impl Scope<'_> {
     /// A mark to [`leave`](Self::leave) to.
     pub fn mark(&self) -> usize {
         self.stack.len()
     }
 
-    /// Hides the names bound since `mark`, and gives them.
-    pub fn leave(&mut self, mark: usize) -> Vec<Binding<'a>> {
-        let names = self.stack.drain(mark..);
-        names.map(|name| (name, self.visible.remove(name).flatten())).collect()
+    /// Hides the values bound since `mark`, and gives them.
+    pub fn leave(&mut self, mark: usize, values: &Values) -> Vec<Value> {
+        let hidden = self.stack.split_off(mark);
+        hidden.iter().for_each(|&value| self.visible.remove(value, values));
+        hidden
     }
 
-    /// Hides the names bound since `mark` for good. Where they are most of all names, as at the end
-    /// of a long function, it is quicker to keep the others.
-    pub fn discard(&mut self, mark: usize) {
+    /// Hides the values bound since `mark` for good. Where they are most of all, as at the end of a
+    /// long function, it is quicker to keep the others.
+    pub fn discard(&mut self, mark: usize, values: &Values) {
         if self.stack.len() < 2 * mark {
-            self.leave(mark);
+            self.leave(mark, values);
             return;
         }
         self.stack.truncate(mark);
-        self.visible = self.stack.iter().map(|&name| (name, self.visible[name])).collect();
+        self.visible = NameTable::default();
+        self.stack.iter().for_each(|&value| _ = self.visible.insert(value, values));
     }
 
     /// Makes room for so many more names.
-    pub fn reserve(&mut self, count: usize) {
-        self.visible.reserve(count);
+    pub fn reserve(&mut self, count: usize, values: &Values) {
+        self.visible.reserve(count, values);
     }
 
-    /// Makes a name visible. If it is already, gives what it stands for, and poisons it.
-    pub fn bind(&mut self, (name, value): Binding<'a>) -> Option<Value> {
-        match self.visible.entry(name) {
-            Entry::Occupied(mut entry) => return entry.insert(None),
-            Entry::Vacant(entry) => entry.insert(value),
+    /// Makes a value visible. If its name is already, poisons that, and gives what it stood for.
+    pub fn bind(&mut self, value: Value, values: &Values) -> Option<Value> {
+        let Some(first) = self.visible.insert(value, values) else {
+            self.stack.push(value);
+            return None;
         };
-        self.stack.push(name);
-        None
+        self.poisoned.insert(first).then_some(first)
     }
 }
 
@@ -78,11 +78,14 @@ impl<'a> Context<'a> {
 impl<'a> Resolver<'a, '_> {
     /// Gives `value` the name `word`, or with `None` poisons the name.
     pub(super) fn declare(&mut self, word: Word<'a>, value: Option<Value>) {
-        if let Some(value) = value {
-            let data = &mut self.b.values[value];
-            (data.name, data.span) = (Some(word.text.into()), word.span);
-        }
-        let Some(first) = self.scope.bind((word.text, value)) else { return };
+        let value = value.unwrap_or_else(|| {
+            let stand_in = self.b.value(Type::INDEX, None);
+            self.scope.poisoned.insert(stand_in);
+            stand_in
+        });
+        let data = &mut self.b.values[value];
+        (data.name, data.span) = (Some(word.text.into()), word.span);
+        let Some(first) = self.scope.bind(value, self.b.values) else { return };
         let (name, first) = (self.b.values.show_operand(first), &self.b.values[first]);
         let help = match (first.ty.is_buffer(), first.ty.rank()) {
             (true, rank) => {
@@ -110,8 +113,9 @@ impl<'a> Resolver<'a, '_> {
 
     /// The value that `%name` stands for.
     pub(super) fn value(&mut self, name: &'a str, span: Span) -> Resolved<Value> {
-        if let Some(value) = self.scope.visible.get(name) {
-            return value.ok_or(Failure::Reported);
+        if let Some(value) = self.scope.visible.get(name, self.b.values) {
+            let is_poisoned = self.scope.poisoned.contains(&value);
+            return if is_poisoned { Err(Failure::Reported) } else { Ok(value) };
         }
         if !self.scope.excused.insert(name) {
             return Err(Failure::Reported);
@@ -128,7 +132,7 @@ impl<'a> Resolver<'a, '_> {
             }
             Some(hidden) => error.label(hidden.span, "this one is visible only in its own block"),
             None => {
-                let known = self.scope.stack.iter().map(|known| format!("%{known}"));
+                let known = self.scope.stack.iter().map(|&known| values.show_operand(known));
                 error.suggest(&format!("%{name}"), known)
             }
         };
@@ -146,7 +150,7 @@ impl<'a> Resolver<'a, '_> {
             return Ok(size);
         }
         let error = Diagnostic::error(format!("unknown size `{name}`")).at(span);
-        let error = match self.scope.visible.contains_key(name) {
+        let error = match self.scope.visible.get(name, self.b.values).is_some() {
             true => error.note(format!("help: a value has a `%`: write `%{name}`")),
             false => error
                 .suggest(name, self.scope.sizes.iter().map(|size| size.0))

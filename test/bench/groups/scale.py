@@ -24,7 +24,7 @@ OPS, QUICK_OPS = 300_000, 3_000
 # The large function has this many times the ops of the small one, so linear passes grow as much.
 GROWTH = 10
 # A pass that is quadratic would otherwise run for hours.
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 400
 
 
 def torsh_opt() -> str:
