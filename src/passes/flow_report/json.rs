@@ -4,9 +4,6 @@ use super::{Findings, View, origin, place};
 use crate::analysis::{Amount, StmtId, Work};
 use serde_json::{Value as Json, json};
 
-/// The sets that hold before each op are quadratic in all, so a longer function has `null` for them.
-const MOST_OPS_WITH_SETS: usize = 500;
-
 pub(super) fn function(view: &View, findings: &Findings) -> Json {
     let Findings { repeats, dead, path, peak, advice, reads } = findings;
     let (flow, func) = (view.flow, view.flow.func());
@@ -16,7 +13,7 @@ pub(super) fn function(view: &View, findings: &Findings) -> Json {
     };
     let work = |work: &Work| json!({ "flops": count(&work.flops), "bytes": count(&work.bytes), "intensity": work.intensity() });
     let ids = |ids: &[StmtId]| ids.iter().map(|id| id.as_u32()).collect::<Json>();
-    let is_short = flow.stmts().nth(MOST_OPS_WITH_SETS).is_none();
+    let is_short = view.is_short();
     let ops = flow.stmts().map(|(id, stmt)| {
         json!({
             "id": id.as_u32(),

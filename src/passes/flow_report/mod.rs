@@ -84,6 +84,12 @@ struct View<'a> {
 }
 
 impl View<'_> {
+    /// Whether to show the sets that hold before each op, which are quadratic in all.
+    fn is_short(&self) -> bool {
+        const MOST_OPS: usize = 500;
+        self.flow.stmts().nth(MOST_OPS).is_none()
+    }
+
     fn line(&self, span: Span) -> Option<usize> {
         self.source.map(|source| source.position(span).0)
     }

@@ -29,6 +29,17 @@ pub(super) fn function(view: &View, findings: &Findings) -> String {
         format!("{} reads {buffer} from {from}", place(&read.at))
     });
     section("reaching definitions", reaching.collect());
+    let ops = || view.flow.stmts().map(|(id, _)| id).filter(|_| view.is_short());
+    let live = ops().map(|id| {
+        let names = view.flow.live_variables(id).into_iter().map(|value| view.value(value));
+        (id, list(names))
+    });
+    let available = ops().map(|id| (id, numbers(&view.flow.available_expressions(id))));
+    let before = |(id, set): (StmtId, String)| {
+        (!set.is_empty()).then(|| format!("before {}: {set}", number(id)))
+    };
+    section("live variables", live.filter_map(before).collect());
+    section("available expressions", available.filter_map(before).collect());
     let repeats = repeats.iter().map(|it| {
         format!("{} repeats {}: {}", number(it.stmt), number(it.original), describe(&it.saved))
     });
