@@ -130,6 +130,20 @@ impl Facts {
         self.conditions.get(&operand.as_value()?)
     }
 
+    /// The expressions that are all non-negative exactly when a `bool` is true, if there are such.
+    pub fn conjuncts(&self, operand: Operand) -> Option<Vec<Expr>> {
+        let (mut pending, mut found) = (vec![operand], Vec::new());
+        for _ in 0..1 << CONDITION_DEPTH {
+            let Some(next) = pending.pop() else { return Some(found) };
+            match self.condition(next)? {
+                Condition::And(first, second) => pending.extend([*second, *first]),
+                Condition::Compare(op, a, b) => found.extend(self.inequalities(*op, a, b, true)?),
+                Condition::Or(..) | Condition::Not(_) => return None,
+            }
+        }
+        None
+    }
+
     /// Whether the loop of this variable runs at least once each time that it is reached.
     pub fn is_entered(&self, var: Value) -> bool {
         self.known.get(&var).is_some_and(|known| known.is_entered)

@@ -18,6 +18,7 @@ mod needed;
 mod prove;
 mod region;
 mod size_params;
+mod unfilled;
 mod variance;
 mod visit;
 
@@ -36,5 +37,6 @@ pub use invariance::{Element, Hoisting, Place, location};
 pub use needed::Needed;
 pub use region::{Region, Touch};
 pub use size_params::size_parameters;
+pub use unfilled::unfilled_buffers;
 pub use variance::{Stride, Variance};
 pub use visit::StmtId;

@@ -81,8 +81,9 @@ impl History {
     ) -> Result<()> {
         if self.0.len() <= position {
             let bytes = (position + 1) * size_of::<[Event; 2]>();
-            let fails = |_| Fault::OutOfMemory.report(bytes as i64, 0, span);
-            self.0.try_reserve(position + 1 - self.0.len()).map_err(fails)?;
+            let fails = || Fault::OutOfMemory.report(bytes as i64, 0, span);
+            let missing = position + 1 - self.0.len();
+            crate::data::try_reserve(&mut self.0, missing).ok_or_else(fails)?;
             self.0.resize(position + 1, Default::default());
         }
         let [load, store] = &mut self.0[position];

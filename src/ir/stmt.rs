@@ -208,6 +208,12 @@ impl Axis {
         &self.end - &self.start
     }
 
+    /// Whether the bounds of none of some axes mention the variable of another.
+    pub fn are_rectangular<'a>(axes: impl IntoIterator<Item = &'a Axis> + Clone) -> bool {
+        let mentions = |bound: &Expr| axes.clone().into_iter().any(|axis| bound.uses(axis.var));
+        !axes.clone().into_iter().any(|axis| mentions(&axis.start) || mentions(&axis.end))
+    }
+
     /// Whether `indices` plainly reach each element of `shape` once, as `axes` run.
     pub fn sweep(axes: &[Axis], indices: &[Expr], shape: &[Expr]) -> bool {
         let mut unused: Vec<_> = axes.iter().filter(|axis| !axis.size().is(1)).collect();

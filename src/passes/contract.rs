@@ -1,4 +1,5 @@
-//! Forms fused multiply-adds. A product with two uses is left alone, so that each sees one value.
+//! Forms fused multiply-adds. A product with two uses is left alone, so that each sees one value,
+//! unless it is exact.
 
 use super::{Context, Pass, Run};
 use crate::ir::{Elem, Func, Op, Operand, ScalarOp, Stmt, Value};
@@ -25,7 +26,7 @@ fn run(func: &mut Func, cx: &mut Context) {
         if !matches!(ty.elem, Elem::F32 | Elem::F64) || ty.in_memory() {
             return r.keep(stmt);
         }
-        if *op == ScalarOp::Mul && uses[stmt.result()] == 1 {
+        if *op == ScalarOp::Mul && (uses[stmt.result()] == 1 || args.iter().any(is_doubling)) {
             products.insert(Operand::from(stmt.result()), [args[0], args[1]]);
         }
         let is_sum = matches!(op, ScalarOp::Add | ScalarOp::Sub);
@@ -41,4 +42,9 @@ fn run(func: &mut Func, cx: &mut Context) {
         r.keep(stmt);
     });
     super::dce::run(func, cx);
+}
+
+/// Whether multiplying by it never rounds: it is 2, 4, 8 or 16, or the negative of one.
+fn is_doubling(factor: &Operand) -> bool {
+    factor.as_literal().is_some_and(|it| [2.0, 4.0, 8.0, 16.0].contains(&it.to_float().abs()))
 }

@@ -2,7 +2,7 @@
 //! in `alpha * a[i, k] * b[k, j]`. It becomes a stage over that side, which rounds the same.
 
 use super::{Context, Pass, Run};
-use crate::analysis::{Cost, Effects, may_fail};
+use crate::analysis::{Cost, Effects, may_fail, unfilled_buffers};
 use crate::ir::*;
 use crate::transform::{Rewriter, Rule, remove_dead_code, rewrite};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +17,8 @@ pub const PASS: Pass = Pass::new(
 const CYCLES_PER_ELEMENT: f64 = 8.0;
 
 fn run(func: &mut Func, cx: &mut Context) {
-    rewrite(func, &mut Factor { cx, unfilled: FxHashSet::default() });
+    let unfilled = unfilled_buffers(func);
+    rewrite(func, &mut Factor { cx, unfilled });
     remove_dead_code(func);
 }
 
@@ -29,9 +30,6 @@ struct Factor<'c> {
 
 impl Rule for Factor<'_> {
     fn enter(&mut self, r: &mut Rewriter, mut stmt: Stmt) -> Option<Stmt> {
-        if matches!(&stmt.op, Op::Alloc(alloc) if !alloc.zeroed || alloc.offset.is_some()) {
-            self.unfilled.insert(stmt.result());
-        }
         let is_nest = matches!(stmt.op, Op::Stage(_)) || stmt.op.is_parallel_loop();
         if !is_nest || !stmt.any(&mut |inner| matches!(inner.op, Op::Reduce(..))) {
             return Some(stmt);

@@ -39,6 +39,7 @@ struct Fold<'c> {
 impl Rule for Fold<'_> {
     fn enter(&mut self, r: &mut Rewriter, mut stmt: Stmt) -> Option<Stmt> {
         simplify_exprs(r, &mut stmt);
+        drop_unit_axes(r, &mut stmt);
         if let Some(constant) = self.evaluate(&stmt, r.values) {
             self.cx.passed(stmt.span, "folded an op on constant tensors");
             stmt.op = Op::Const(constant);
@@ -195,6 +196,17 @@ fn fold_map(op: ScalarOp, args: &[Operand], values: &Values) -> Option<Operand> 
             op.eval(&literals?).ok()?.into()
         }
     })
+}
+
+/// Takes the axes of one position from a reduction that has others.
+fn drop_unit_axes(r: &mut Rewriter, stmt: &mut Stmt) {
+    let Op::Reduce(_, Nest { axes, body }) = &mut stmt.op else { return };
+    while axes.len() > 1
+        && let Some(at) = axes.iter().position(|axis| axis.start.is(0) && axis.end.is(1))
+    {
+        let var = axes.remove(at).var;
+        r.substitute(&mut *axes, body, var, 0.into());
+    }
 }
 
 /// Writes a statement's expressions over loop variables and sizes. What is known only here may

@@ -1,11 +1,15 @@
 //! Computes a stage's elements where they are used, so that it is never stored.
 //!
 //! Consumers come first, so that each decision sees the loops that the producer would end up in.
+//! Padding or a concatenation that is stored after all is cut into plain copies, and its sources
+//! are then computed in those: straight into their places.
 
 use super::{Context, Pass, Run};
 use crate::analysis::{Dependences, Effects, Facts, op_cycles};
 use crate::ir::*;
-use crate::transform::{Band, Destination, element_at};
+use crate::transform::{
+    Band, Destination, Partition, Rewriter, element_at, remove_dead_code, rewrite,
+};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
@@ -22,6 +26,9 @@ const MOST_STATEMENTS: usize = 400;
 const CHEAP_CYCLES: f64 = 3.0;
 const MOST_COPIES: usize = 3;
 
+/// A stage of which the first-level cache holds this many is not worth several nests of loops.
+const SMALL_STAGES_PER_CACHE: usize = 32;
+
 fn run(func: &mut Func, cx: &mut Context) {
     // Fusing moves reads later, perhaps past the end of their buffer's place in the plan.
     if func.has_planned_memory() {
@@ -29,6 +36,29 @@ fn run(func: &mut Func, cx: &mut Context) {
     }
     let mut facts = Facts::of_definitions(func);
     fuse_block(&mut func.body, &mut func.values, &mut facts, cx);
+    if partition_stages(func, cx) {
+        remove_dead_code(func);
+        let mut facts = Facts::of_definitions(func);
+        fuse_block(&mut func.body, &mut func.values, &mut facts, cx);
+    }
+}
+
+/// Cuts up each stage that is worth it, and says whether there was one.
+fn partition_stages(func: &mut Func, cx: &mut Context) -> bool {
+    let mut has_changed = false;
+    rewrite(func, &mut |r: &mut Rewriter, stmt: Stmt| {
+        let Some(partition) = partition(&stmt, &r.facts, r.values, cx) else { return r.keep(stmt) };
+        cx.passed(stmt.span, "cut into boxes that need no branch");
+        partition.emit(r, &stmt.results);
+        has_changed = true;
+    });
+    has_changed
+}
+
+fn partition(stmt: &Stmt, facts: &Facts, values: &Values, cx: &Context) -> Option<Partition> {
+    let bytes = values[*stmt.results.first()?].ty.static_bytes();
+    let is_large = bytes.is_none_or(|bytes| bytes >= cx.target.l1_bytes / SMALL_STAGES_PER_CACHE);
+    is_large.then(|| Partition::of(stmt, facts, values))?
 }
 
 fn fuse_block(block: &mut Block, values: &mut Values, facts: &mut Facts, cx: &mut Context) {
@@ -79,7 +109,10 @@ fn fuse_block(block: &mut Block, values: &mut Values, facts: &mut Facts, cx: &mu
             let fused: Vec<_> = reachable.copied().collect();
             let mut uses = Uses { has_others: fused.len() < consumers.len(), ..Uses::default() };
             fused.iter().for_each(|at| uses.collect(stmt.result(), &later[at - position - 1]));
+            let is_to_be_cut =
+                |at: &usize| partition(&later[at - position - 1], facts, values, cx).is_some();
             match producer.obstacle(&uses, values) {
+                _ if fused.iter().any(is_to_be_cut) => {}
                 Some(reason) if !uses.loads.is_empty() => {
                     cx.missed(stmt.span, format!("not fused: {reason}"))
                 }

@@ -5,16 +5,19 @@
 mod algebra;
 mod align;
 mod bounds;
+mod carry;
 mod codegen_report;
 mod contract;
 mod cse;
 mod dce;
 mod dse;
 mod factor;
+mod flatten;
 mod flow_report;
 mod fold;
 mod forward;
 mod fuse;
+mod fuse_tiles;
 mod inline;
 mod layout_report;
 mod licm;
@@ -23,6 +26,7 @@ mod loops;
 mod lower;
 mod math;
 mod options;
+mod orient;
 mod pack;
 mod pad;
 mod parallelize;
@@ -37,6 +41,7 @@ pub mod stages;
 mod table;
 mod tile;
 mod tile_model;
+mod time_tile;
 mod triangles;
 mod vectorize;
 mod wavefront;
@@ -140,14 +145,18 @@ pub fn all() -> &'static [Pass] {
         stages::PRINT,
         lower::EXPAND,
         bounds::PASS,
+        flatten::PASS,
         fuse::PASS,
         factor::PASS,
         contract::PASS,
         precompute::PASS,
         lower::BUFFERIZE,
         triangles::PASS,
+        time_tile::PASS,
         share::PASS,
+        fuse_tiles::PASS,
         wavefront::PASS,
+        carry::PASS,
         loops::FAMILY,
         loops::restructure::PASS,
         loops::unroll::PASS,
@@ -169,6 +178,7 @@ pub fn all() -> &'static [Pass] {
         lower::LOWER,
         LAYOUT,
         align::PASS,
+        orient::PASS,
         pad::PASS,
         permute::PASS,
         plan_memory::PASS,

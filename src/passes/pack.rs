@@ -1,6 +1,6 @@
 //! Copies what a register tile's reduction loads into the order in which it is loaded.
 //!
-//! The copy has an axis for each loop that the load depends on, with the vector's lanes last. It
+//! The copy has an axis for each loop that the load depends on, with the tile's side last. It
 //! is made just outside the loops that reuse it; for a constant, outside all loops, from where
 //! `precompute` takes it.
 
@@ -19,6 +19,9 @@ pub const PASS: Pass = Pass::new(
     Run::Func(run),
 )
 .directed(&["buffer", "loop", "func"], directed::run);
+
+/// A reduction that moves no further than this at each step finds its next element in cache.
+const MOST_STEP_BYTES: usize = 256;
 
 fn run(func: &mut Func, cx: &mut Context) {
     super::register_tile::tile_plain_loops(func, cx);
@@ -54,7 +57,8 @@ impl Rule for Pack<'_> {
             self.frames.iter_mut().for_each(|frame| frame.is_transparent = false);
         }
         let levels = match &stmt.op {
-            Op::For(each) if each.step.is(1) && each.carried.is_empty() => {
+            Op::For(each) if each.step.is(1) => {
+                self.depths.extend(each.carried.iter().map(|it| (it.param, self.frames.len() + 1)));
                 vec![Level { axis: each.axis.clone(), mode: each.mode }]
             }
             Op::Reduce(_, nest) => nest
@@ -106,7 +110,7 @@ impl Rule for Pack<'_> {
 struct Plan {
     /// The frame that the copy is made before.
     cut: usize,
-    /// The loops inside it that the load depends on, in order, but the vector one last.
+    /// The loops inside it that the load depends on, in order, but the side of the tile last.
     levels: Vec<Level>,
     shape: Vec<Expr>,
     /// The other loops, unless they surely run. If one is empty the load may be out of bounds.
@@ -119,13 +123,22 @@ struct Plan {
 impl Pack<'_> {
     fn plan(&self, access: &Access, r: &Rewriter) -> Option<Plan> {
         let reduction = self.frames.last().filter(|frame| frame.is_reduction)?;
-        let vector = self
-            .frames
-            .iter()
-            .rposition(|f| f.levels.iter().any(|level| level.mode == Mode::Vector))?;
-        let lanes = &self.frames[vector].levels[0].axis;
         let ty = &r.values[access.base].ty;
         let offset = ty.offset(&access.indices);
+        let step = offset.coefficient(reduction.levels.last()?.axis.var)?;
+        // What the rows broadcast is worth a copy only if each step would take another cache line.
+        let is_scattered = step
+            .as_constant()
+            .is_some_and(|step| step.unsigned_abs() > (MOST_STEP_BYTES / ty.elem.bytes()) as u64);
+        let side_in = |mode| {
+            let is_side = |level: &Level| level.mode == mode && offset.uses(level.axis.var);
+            self.frames.iter().rposition(|frame| frame.levels.iter().any(is_side))
+        };
+        let has_lanes =
+            self.frames.iter().flat_map(|it| &it.levels).any(|it| it.mode == Mode::Vector);
+        let side =
+            side_in(Mode::Vector).or(side_in(Mode::Jam).filter(|_| has_lanes && is_scattered))?;
+        let lanes = &self.frames[side].levels[0].axis;
         let stride = offset.coefficient(lanes.var).filter(|stride| !stride.is(0))?;
         // A window that slides along the lanes would be copied once for each of its positions.
         let overlap = |index: &Expr, axes: [&Axis; 2]| {
@@ -147,25 +160,31 @@ impl Pack<'_> {
         if access.indices.iter().any(slides) || r.values.lanes_of(&offset).is_some() {
             return None;
         }
-        let plans = (0..=vector).rev().map_while(|cut| self.plan_at(cut, access, r));
+        let plans = (0..=side).rev().map_while(|cut| self.plan_at(cut, Some(lanes.var), access, r));
         let bytes = |plan: &Plan| Type::buffer(ty.elem, &plan.shape[..]).static_bytes();
         let plan = plans.reduce(|inner, outer| {
             let fits = bytes(&outer).is_some_and(|bytes| bytes <= self.cx.target.l2_bytes);
             let is_better = outer.reuse > inner.reuse && (fits || inner.reuse == 1);
             if outer.is_constant || is_better { outer } else { inner }
         })?;
-        let step = offset.coefficient(reduction.levels.last()?.axis.var)?;
         if stride.is(1) && (step == lanes.size() || step.is(0)) {
             return None;
         }
         let is_small = ty.static_bytes().is_some_and(|bytes| bytes <= self.cx.target.l1_bytes / 2);
+        let is_gathered = !stride.is(1) && self.frames[side].levels[0].mode == Mode::Vector;
         let is_worth_it =
-            if stride.is(1) { plan.reuse >= REUSE_TO_PACK && !is_small } else { plan.reuse > 1 };
+            if is_gathered { plan.reuse > 1 } else { plan.reuse >= REUSE_TO_PACK && !is_small };
         (plan.is_constant || is_worth_it).then_some(plan)
     }
 
-    /// The plan to copy just before a frame, if that is legal.
-    fn plan_at(&self, cut: usize, access: &Access, r: &Rewriter) -> Option<Plan> {
+    /// The plan to copy just before a frame, if that is legal. Without lanes, `side` goes last.
+    fn plan_at(
+        &self,
+        cut: usize,
+        side: Option<Value>,
+        access: &Access,
+        r: &Rewriter,
+    ) -> Option<Plan> {
         let frames = &self.frames[cut..];
         let is_inner = |value: Value| self.depths.get(&value).is_some_and(|&depth| depth > cut);
         if !frames.iter().all(|frame| frame.is_transparent)
@@ -192,11 +211,12 @@ impl Pack<'_> {
                 plan.levels.insert(0, level.clone());
                 continue;
             }
-            plan.reuse = plan.reuse.saturating_mul(if level.mode == Mode::Jam {
-                1
-            } else {
-                r.facts.trips(&level.axis)
-            });
+            plan.reuse =
+                plan.reuse.saturating_mul(if matches!(level.mode, Mode::Jam | Mode::Vector) {
+                    1
+                } else {
+                    r.facts.trips(&level.axis)
+                });
             if ![start, end]
                 .iter()
                 .any(|bound| bound.any_value(|value| is_var(value) || is_inner(value)))
@@ -216,7 +236,7 @@ impl Pack<'_> {
         if needs.iter().any(|expr| expr.any_value(is_inner)) {
             return None;
         }
-        plan.levels.sort_by_key(|level| level.mode == Mode::Vector);
+        plan.levels.sort_by_key(|level| (level.mode == Mode::Vector, Some(level.axis.var) == side));
         for Level { axis, .. } in &plan.levels {
             let size = axis.size().constant_limit().map_or(axis.size(), Expr::from);
             plan.shape.push(Some(size).filter(|size| !size.any_value(is_var))?);
@@ -274,6 +294,9 @@ impl Plan {
         let mut levels = self.levels.clone();
         let (vector, outer) = levels.split_last_mut().expect("the load depends on the lanes");
         outer.iter_mut().for_each(|level| level.mode = Mode::Parallel);
+        if vector.mode == Mode::Jam {
+            vector.mode = Mode::Vector;
+        }
         let stride = |level: &Level| {
             offset.coefficient(level.axis.var).and_then(|stride| stride.as_constant())
         };

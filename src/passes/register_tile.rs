@@ -3,10 +3,11 @@
 use super::loops::schedule;
 use super::tile_model::{Model, Side};
 use super::{Context, Pass, Run};
-use crate::analysis::{ConstantPart, Variance};
+use crate::analysis::{ConstantPart, Effects, Variance, unfilled_buffers};
 use crate::ir::*;
 use crate::transform::{
-    Band, Level, Rewriter, Rule, lower_stages, normalize_loops, rewrite, vector_obstacle,
+    Band, Level, Rewriter, Rule, Window, lower_stages, normalize_loops, rewrite, square_off,
+    vector_obstacle,
 };
 use rustc_hash::FxHashSet;
 
@@ -38,45 +39,83 @@ pub(super) fn tile_plain_loops(func: &mut Func, cx: &mut Context) -> bool {
 
 pub(super) fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);
-    let constants = ConstantPart::of(func).values;
-    rewrite(func, &mut RegisterTile { cx, constants });
+    let (constants, unfilled) = (ConstantPart::of(func).values, unfilled_buffers(func));
+    rewrite(func, &mut RegisterTile { cx, constants, unfilled, claimed: Vec::new() });
 }
 
 struct RegisterTile<'c> {
     cx: &'c mut Context,
     constants: FxHashSet<Value>,
+    unfilled: FxHashSet<Value>,
+    /// What each parallel loop around the current statement stores to.
+    claimed: Vec<FxHashSet<Value>>,
 }
 
 impl Rule for RegisterTile<'_> {
     fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
-        let Some(mut band) = Band::of(&stmt) else { return Some(stmt) };
-        if band.levels.iter().any(|level| matches!(level.mode, Mode::Jam | Mode::Vector)) {
+        let band = Band::of(&stmt);
+        let is_marked = |level: &Level| matches!(level.mode, Mode::Jam | Mode::Vector);
+        if band.as_ref().is_some_and(|band| band.levels.iter().any(is_marked)) {
             r.keep(stmt);
             return None;
         }
-        let is_innermost = !band.body.any(&mut |inner| inner.op.is_parallel_loop());
-        let is_free = band.levels.iter().all(|level| level.mode == Mode::Parallel)
-            && Band::is_rectangular(&band.levels);
-        if !is_innermost || !is_free || band.levels.len() >= Variance::MOST_VARS {
-            return Some(stmt);
+        if let Some(band) = band.and_then(|band| self.rectangular(r, band)) {
+            self.tile(r, band);
+            return None;
         }
-        r.facts.learn_inside(&stmt, r.b.values);
-        let model = Model::new(&band, r.values, &r.facts, &self.constants, self.cx);
-        let (tile, variance) = (model.best(), model.variance().clone());
-        let [tiled, plain] = [&tile[..], &[]].map(|sides| model.cycles(sides));
-        self.cx.found(
-            stmt.span,
-            format!("about {tiled:.0} cycles in its best register tile, and {plain:.0} in none"),
-        );
-        self.report(&band, &tile, &variance, r);
-        let streamed = tile.last().map_or(0, |inner| streamed_with(&band, inner, &variance));
-        split(r, &mut band, &tile, streamed);
-        band.emit(r);
-        None
+        self.claimed
+            .extend(stmt.op.is_parallel_loop().then(|| Effects::of(&stmt, r.values).writes));
+        Some(stmt)
+    }
+
+    fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
+        self.claimed.pop_if(|_| stmt.op.is_parallel_loop());
+        r.keep(stmt);
     }
 }
 
 impl RegisterTile<'_> {
+    /// An innermost band, with levels that can be put in any order.
+    fn rectangular(&mut self, r: &mut Rewriter, mut band: Band) -> Option<Band> {
+        let is_innermost = !band.body.any(&mut |inner| inner.op.is_parallel_loop());
+        let is_free = band.levels.iter().all(|level| level.mode == Mode::Parallel);
+        (is_innermost && is_free && band.levels.len() < Variance::MOST_VARS).then_some(())?;
+        band.stop_sliding(&mut r.b, &mut r.facts);
+        if Band::is_rectangular(&band.levels) {
+            return Some(band);
+        }
+        let may_read_all = |buffer| {
+            !self.unfilled.contains(&buffer) && !self.claimed.iter().any(|it| it.contains(&buffer))
+        };
+        let square = square_off(r, &band, may_read_all)?;
+        self.cx.passed(r.span, "computed over the rectangle around this triangle");
+        Some(square)
+    }
+
+    fn tile(&mut self, r: &mut Rewriter, mut band: Band) {
+        face_forward(r, &mut band);
+        let axes = band.levels.iter().map(|level| &level.axis);
+        r.facts.within(axes, r.b.values, |facts| facts.learn_block(&band.body, r.b.values));
+        let model = Model::new(&band, r.values, &r.facts, &self.constants, self.cx);
+        let (tile, variance, has_loops) =
+            (model.best(), model.variance().clone(), model.has_loops());
+        let [tiled, plain] = [&tile[..], &[]].map(|sides| model.cycles(sides));
+        self.cx.found(
+            r.span,
+            format!("about {tiled:.0} cycles in its best register tile, and {plain:.0} in none"),
+        );
+        self.report(&band, &tile, &variance, r);
+        let streamed = tile.last().map_or(0, |inner| streamed_with(&band, inner, &variance));
+        if let Some(window) = tile.first().and_then(|side| side.window) {
+            band.body = with_window(r, band.body, window);
+        }
+        split(r, &mut band, &tile, streamed);
+        if !has_loops && tile.len() == 2 {
+            jam_around_row(&mut band);
+        }
+        band.emit(r);
+    }
+
     fn report(&mut self, band: &Band, tile: &[Side], variance: &Variance, b: &Builder) {
         let describe = |side: &Side| {
             let name = b.values.show_operand(band.levels[side.level].axis.var);
@@ -110,6 +149,49 @@ fn streamed_with(band: &Band, inner: &Side, variance: &Variance) -> u32 {
         });
     }
     levels
+}
+
+/// Reverses each level along which the reductions only ever load backward.
+fn face_forward(r: &mut Rewriter, band: &mut Band) {
+    for position in 0..band.levels.len() {
+        let Axis { var, start, end } = band.levels[position].axis.clone();
+        let mut strides = Vec::new();
+        for reduction in band.body.stmts.iter().filter(|stmt| matches!(stmt.op, Op::Reduce(..))) {
+            reduction.walk(&mut |stmt| {
+                let offset = stmt.op.access().map(|it| r.values[it.base].ty.offset(&it.indices));
+                strides.extend(offset.and_then(|offset| offset.coefficient(var)?.as_constant()));
+            });
+        }
+        if strides.contains(&-1) && !strides.contains(&1) && r.facts.cannot_wrap(&(&start + &end)) {
+            let forward = r.b.value(Type::INDEX, r.b.values[var].name.clone());
+            band.levels[position].axis.var = forward;
+            r.substitute([], &mut band.body, var, start + end - forward - 1);
+        }
+    }
+}
+
+/// A body whose only reduction takes its terms a window at a time.
+fn with_window(b: &mut Builder, body: Block, window: Window) -> Block {
+    b.effects(|b| {
+        for stmt in body.stmts {
+            let Op::Reduce(combiner, nest) = &stmt.op else {
+                b.stmts.push(stmt);
+                continue;
+            };
+            b.span = stmt.span;
+            let total = window.emit(b, *combiner, nest);
+            b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into_iter().collect()));
+        }
+    })
+}
+
+/// Puts a stencil's rows outside the loop along them, so that how many there are is tested once.
+fn jam_around_row(band: &mut Band) {
+    if let [.., along, rows, _] = &mut band.levels[..]
+        && !rows.axis.size().uses(along.axis.var)
+    {
+        std::mem::swap(along, rows);
+    }
 }
 
 /// Orders the loops: those that select data, those that reuse it, those over tiles, and the tile.

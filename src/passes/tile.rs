@@ -63,9 +63,9 @@ impl Rule for Tile<'_> {
         r.facts.learn_inside(&stmt, r.b.values);
         let Some(panels) = self.panels(&band, &r.facts, r.values) else { return Some(stmt) };
         let count = panels.columns.map_or(1, |level| r.facts.trips(&band.levels[level].axis));
-        let room = self.cx.target.l2_bytes as i64 / 2;
         let is_streamed = panels.reuse < REUSE_TO_PACK && panels.is_strided && count > 1;
         let bytes = panels.step_bytes.saturating_mul(panels.depth);
+        let room = self.cx.target.l2_bytes as i64 / 2;
         if bytes.saturating_mul(count) <= room || panels.reuse == 1 && !is_streamed {
             self.cx.missed(stmt.span, "not blocked: what it reads again stays in cache as it is");
             r.keep(stmt);
@@ -142,8 +142,12 @@ impl Tile<'_> {
                     .fold(values.elem(access.base).bytes() as i64, i64::saturating_mul)
                     .min(1 << 40);
                 varies |= variance.of_stmt(stmt);
+                let step =
+                    values[access.base].ty.offset(&access.indices).coefficient(nest.axes[0].var);
+                let step = step.and_then(|step| step.as_constant()).map(i64::saturating_abs);
                 is_strided |= band.levels[inner].mode == Mode::Vector
-                    && !self.constants.contains(&access.base);
+                    && !self.constants.contains(&access.base)
+                    && step.is_none_or(|step| step > trips(&band.levels[inner].axis));
             }
         });
         let columns = outer.checked_sub(1).filter(|level| varies >> level & 1 == 1);

@@ -26,6 +26,12 @@ const MOST_STATEMENTS: usize = 50_000;
 /// A reduction with more statements than this keeps a core busy without interleaving.
 const LIGHT_BODY: usize = 12;
 
+/// Masked loads are slower than others, so this many independent sums keep up with them.
+const EDGE_ACCUMULATORS: usize = 4;
+
+/// Without registers for masks, a masked store takes as long as this many scalar statements.
+const SCALAR_TAIL: usize = 96;
+
 fn run(func: &mut Func, cx: &mut Context) {
     find_parallel::run(func, cx);
     super::register_tile::run(func, cx);
@@ -43,11 +49,19 @@ struct Marked {
     lanes: Option<u16>,
     /// How many iterations run together.
     width: i64,
+    /// How many do at an edge of unknown length, where one vector alone would wait on its sums.
+    edge_width: i64,
+    /// Whether what is left after the last whole vector is quicker one by one than under a mask.
+    has_scalar_tail: bool,
 }
 
 impl Marked {
     fn step(&self) -> i64 {
         self.lanes.unwrap_or(1).into()
+    }
+
+    fn copies(&self) -> usize {
+        (self.width as usize).div_ceil(self.step() as usize)
     }
 }
 
@@ -67,7 +81,12 @@ impl Rule for Vectorize<'_> {
                 .size()
                 .constant_limit()
                 .filter(|limit| (1..=MOST_COPIES * step).contains(limit));
-            self.marked.push(Marked { lanes, width: limit.unwrap_or(step) });
+            let width = limit.unwrap_or(step);
+            let edge_width = (step * EDGE_ACCUMULATORS.div_ceil(self.copies()) as i64)
+                .min(width.max(step) / step * step);
+            let has_scalar_tail = !self.cx.target.has_mask_registers()
+                && each.body.size() * step as usize <= SCALAR_TAIL;
+            self.marked.push(Marked { lanes, width, edge_width, has_scalar_tail });
         }
         Some(stmt)
     }
@@ -87,9 +106,8 @@ impl Rule for Vectorize<'_> {
             }
             Op::For(each) if is_marked(each) => {
                 let marked = self.marked.pop().expect("it was entered");
-                let copies = (marked.width as usize).div_ceil(marked.step() as usize);
                 let is_possible = marked.lanes.is_some() || each.mode == Mode::Jam;
-                if is_possible && each.body.size() * copies <= MOST_STATEMENTS {
+                if is_possible && each.body.size() * marked.copies() <= MOST_STATEMENTS {
                     if let Some(lanes) = marked.lanes {
                         self.cx
                             .passed(stmt.span, format!("vectorised this loop, {lanes} lanes wide"));
@@ -105,6 +123,11 @@ impl Rule for Vectorize<'_> {
 }
 
 impl Vectorize<'_> {
+    /// How many copies the marked loops make of the current statement.
+    fn copies(&self) -> usize {
+        self.marked.iter().map(Marked::copies).fold(1, usize::saturating_mul)
+    }
+
     fn lanes(&mut self, each: &For, values: &Values) -> Option<u16> {
         let variance = Variance::of(&[each.axis.var], &each.body);
         if let Some(obstacle) = vector_obstacle(each.axis.var, &each.body, &variance, values) {
@@ -122,11 +145,7 @@ impl Vectorize<'_> {
         }
         let has_lanes = self.marked.iter().any(|marked| marked.lanes.is_some());
         let lanes = reduction_lanes(nest, values, &self.cx.target).filter(|_| !has_lanes);
-        let copies = self
-            .marked
-            .iter()
-            .map(|marked| (marked.width as usize).div_ceil(marked.step() as usize));
-        let copies = copies.product::<usize>()
+        let copies = self.copies().min(MOST_STATEMENTS)
             * nest.body.exit.operands.len()
             * nest.body.size().div_ceil(LIGHT_BODY).max(1);
         let steps =
@@ -176,14 +195,14 @@ fn unroll(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
             &limits[1 - at]
         }
         _ if size.is(width) => return together(b, width),
-        _ => return one_at_a_time(b, axis, body, marked),
+        _ => return ragged(b, axis, body, marked),
     };
     let whole = b.effects(|b| together(b, width));
     // When tiles are counted off a constant size, what is left for the last is a constant too.
     let is_constant = left.terms().iter().all(|term| term.coefficient % width == 0);
     let edge = b.effects(|b| {
         if !is_constant {
-            return one_at_a_time(b, axis, body, marked);
+            return ragged(b, axis, body, marked);
         }
         let count = left.constant_term().rem_euclid(width);
         let is_edge = b.compare(ScalarOp::Gt, left, &0.into());
@@ -194,14 +213,39 @@ fn unroll(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
     b.branch(is_whole, whole, edge);
 }
 
-/// Appends a loop over the iterations of `axis`, one or one masked vector at a time.
-fn one_at_a_time(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
-    let (steps, within) = b.split_axis(axis, marked.step(), ["edge", "in"]);
-    let first = &axis.start + Expr::from(steps.var) * marked.step();
-    b.loops(&[steps], Mode::Parallel, |b| {
-        let mask = marked.lanes.and_then(|lanes| {
-            b.compare(ScalarOp::Lt, &Atom::Lanes(lanes).into(), &within.end).as_value()
+/// Appends the iterations of `axis`, whose number only the run can tell.
+fn ragged(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
+    let (size, step) = (axis.size(), marked.step());
+    let each = |b: &mut Builder, start: &Expr, count: Expr, lanes: Option<u16>| {
+        let steps = b.axis("edge", 0, count);
+        let first = start + Expr::from(steps.var) * i64::from(lanes.unwrap_or(1));
+        b.loops(&[steps], Mode::Parallel, |b| {
+            widen(b, axis.var, body, &[Replica { first, lanes, mask: None }]);
         });
-        widen(b, axis.var, body, &[Replica { first, lanes: marked.lanes, mask }]);
-    });
+    };
+    let Some(lanes) = marked.lanes else { return each(b, &axis.start, size, None) };
+    let masked = |b: &mut Builder, first: Expr, count: Expr, width: i64| {
+        let replica = |at: i64| {
+            let mask =
+                b.compare(ScalarOp::Lt, &Atom::Lanes(lanes).into(), &(&count - at)).as_value();
+            Replica { first: &first + at, lanes: marked.lanes, mask }
+        };
+        let replicas: Vec<_> = (0..width).step_by(step as usize).map(replica).collect();
+        widen(b, axis.var, body, &replicas);
+    };
+    let has_loop = body.any(&mut |stmt| matches!(stmt.op, Op::For(_)));
+    if has_loop || marked.width <= step {
+        let (groups, within) = b.split_axis(axis, marked.edge_width, ["edge", "in"]);
+        let first = &axis.start + Expr::from(groups.var) * marked.edge_width;
+        return b
+            .loops(&[groups], Mode::Parallel, |b| masked(b, first, within.end, marked.edge_width));
+    }
+    each(b, &axis.start, size.floor_div(step), Some(lanes));
+    let left = size.at_least(0).modulo(step);
+    if marked.has_scalar_tail {
+        return each(b, &(&axis.end - &left), left, None);
+    }
+    let has_tail = b.compare(ScalarOp::Gt, &left, &0.into());
+    let tail = b.effects(|b| masked(b, &axis.end - &left, left, step));
+    b.branch(has_tail, tail, Block::default());
 }

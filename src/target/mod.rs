@@ -22,6 +22,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether a masked access costs no more than a plain one, as with AVX-512.
+    pub fn has_mask_registers(&self) -> bool {
+        self.vector_bytes >= 64
+    }
+
     /// The size of a cache line, and so the alignment of every allocation.
     pub const CACHE_LINE: usize = 64;
 

@@ -56,6 +56,11 @@ enum Part {
 }
 
 impl Part {
+    fn is_product(term: Operand, stmts: &[Stmt]) -> bool {
+        let defines = |stmt: &&Stmt| stmt.results.first().copied() == term.as_value();
+        stmts.iter().rfind(defines).is_some_and(|stmt| matches!(stmt.op, Op::Map(ScalarOp::Mul, _)))
+    }
+
     /// The signed products, each with its factors, that `stmts` add up to make `term`.
     fn products(
         term: Operand,
@@ -69,6 +74,10 @@ impl Part {
         match op {
             ScalarOp::Mul => Some(vec![(part, [args[0], args[1]])]),
             ScalarOp::Neg => of(0, !is_negated),
+            // Only a chain is followed, as shared sums could hold exponentially many products.
+            ScalarOp::Add if Self::is_product(args[1], stmts) => {
+                Some([of(0, is_negated)?, of(1, is_negated)?].concat())
+            }
             ScalarOp::Fma => Some([of(2, is_negated)?, vec![(part, [args[0], args[1]])]].concat()),
             _ => None,
         }

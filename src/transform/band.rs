@@ -1,6 +1,7 @@
 //! Perfect nests of loops, taken apart so that their levels can be split and reordered. Parallel
 //! ones can be freely; `reorder.rs` takes apart the others, and asks their dependences.
 
+use crate::analysis::Facts;
 use crate::ir::*;
 
 /// One loop of a [`Band`], without its body. It runs forward by 1.
@@ -46,8 +47,28 @@ impl Band {
 
     /// Whether none of these levels' bounds mention another's variable.
     pub fn is_rectangular(levels: &[Level]) -> bool {
-        let mentions = |bound: &Expr| levels.iter().any(|level| bound.uses(level.axis.var));
-        !levels.iter().any(|level| mentions(&level.axis.start) || mentions(&level.axis.end))
+        Axis::are_rectangular(levels.iter().map(|level| &level.axis))
+    }
+
+    /// Makes each level start at 0 that only slides with those outside it, as rows in a flat
+    /// buffer do.
+    pub fn stop_sliding(&mut self, b: &mut Builder, facts: &mut Facts) {
+        let vars = self.vars();
+        let moves = |bound: &Expr| bound.any_value(|value| vars.contains(&value));
+        for position in 1..vars.len() {
+            let (outer, axis) = (&self.levels[..position], self.levels[position].axis.clone());
+            let is_exact = |facts: &mut Facts| {
+                [&axis.start, &axis.end, &axis.size()].into_iter().all(|it| facts.cannot_wrap(it))
+            };
+            if moves(&axis.start)
+                && !moves(&axis.size())
+                && facts.within(outer.iter().map(|level| &level.axis), b.values, is_exact)
+            {
+                let var = b.value(Type::INDEX, b.values[axis.var].name.clone());
+                self.levels[position].axis = Axis { var, start: 0.into(), end: axis.size() };
+                self.substitute(b, axis.var, axis.start + var);
+            }
+        }
     }
 
     /// Splits a level `i` into tiles of `size`. The level becomes `i_<suffixes[1]>`, the position

@@ -1,6 +1,8 @@
 //! Fixes a function's sizes.
 
-use crate::ir::{Builder, Fault, Func, Op, Part, Scalar, Stmt, Subst, Value, Values, ops};
+use crate::ir::{
+    Atom, Builder, Expr, Fault, Func, Op, Part, Scalar, Stmt, Subst, Value, Values, ops,
+};
 use rustc_hash::FxHashSet;
 
 /// Replaces sizes of `func` by constants, in its signature too. An `i64` parameter among them is
@@ -29,6 +31,21 @@ pub fn fix_parameters(func: &mut Func, fixed: &[(Value, Scalar)]) {
         *size = subst.expr(size, &func.values);
     }
     subst.apply_to_block(&mut func.body, &mut func.values);
+    rebind_sizes(func);
+}
+
+/// An axis `N + M` binds `N` once `M` is a constant, perhaps to less than it could be before. The
+/// body may rely on the old limit, so that becomes a check.
+fn rebind_sizes(func: &mut Func) {
+    for binding in func.size_bindings() {
+        let (size, least) = (binding.size, binding.offset.wrapping_neg());
+        if let Some(old) = func.values[size].least.filter(|&old| old > least) {
+            func.values[size].least = Some(least);
+            let mut b = Builder::new(&mut func.values, func.span);
+            b.check(Fault::SizeMismatch, Expr::from(size).at_least(old), size.into());
+            func.body.stmts.splice(..0, b.stmts);
+        }
+    }
 }
 
 /// Expands each composite op that checks sizes at run time, so that sizes can be substituted.
@@ -53,6 +70,12 @@ fn pin(func: &mut Func, may_change: impl Fn(Value) -> bool) -> usize {
         let mut is_affected = false;
         stmt.op.parts(|part| {
             is_affected |= matches!(part, Part::Expr(expr) if expr.any_value(&may_change))
+        });
+        // Such a size may take another form, once a part of it is known.
+        is_affected |= stmt.results.iter().flat_map(|&result| values.shape(result)).any(|size| {
+            size.atoms().any(|atom| matches!(atom, Atom::Apply(..)))
+                && size.any_value(&may_change)
+                && size.any_value(|value| !may_change(value))
         });
         if is_affected && matches!(stmt.op, Op::Named(_)) {
             return true;

@@ -9,6 +9,12 @@ use crate::ir::*;
 /// A branch that costs more than this is skipped when no lane takes it.
 const CHEAP_BRANCH_CYCLES: f64 = 12.0;
 
+/// A core cannot see past a chain of this many ops to the next vector's, so those of several
+/// vectors are emitted in turn.
+pub const LONG_CHAIN: usize = 20;
+/// How many vectors that is. More would run out of registers.
+pub const BRAIDED_VECTORS: usize = 4;
+
 /// One copy of a body: a single iteration, or consecutive ones in the lanes of vectors.
 #[derive(Clone, Debug)]
 pub struct Replica {
@@ -16,7 +22,7 @@ pub struct Replica {
     pub first: Expr,
     /// The number of lanes.
     pub lanes: Option<u16>,
-    /// The lanes that are real iterations. At least one is.
+    /// The lanes that are real iterations. At least one of the first replica's is.
     pub mask: Option<Value>,
 }
 
@@ -80,7 +86,7 @@ fn has_vectors(stmt: &Stmt, values: &Values) -> bool {
 ///
 /// The iterations must be independent. With lanes there must be no [obstacle](vector_obstacle),
 /// and no free reduction left. Straight-line code is emitted a replica at a time, which keeps few
-/// registers live; loops and branches that are the same for all are shared.
+/// registers live, unless it is [long](LONG_CHAIN); loops and branches that are the same for all are shared.
 pub fn widen(b: &mut Builder, var: Value, body: &Block, replicas: &[Replica]) -> Vec<Operands> {
     widen_dependent(b, var, &[], body, replicas)
 }
@@ -142,13 +148,19 @@ impl Widener {
         for run in block.stmts.split_inclusive(|stmt| self.is_shared_control(stmt)) {
             let control = run.last().filter(|stmt| self.is_shared_control(stmt));
             let straight = &run[..run.len() - usize::from(control.is_some())];
-            for position in 0..threads.len() {
+            let arithmetic = straight.iter().filter(|stmt| matches!(stmt.op, Op::Map(..))).count();
+            let is_chain = threads[0].lanes.is_some() && arithmetic >= LONG_CHAIN;
+            let braid = if is_chain { BRAIDED_VECTORS } else { 1 };
+            for first in (0..threads.len()).step_by(braid) {
+                let braided = first..threads.len().min(first + braid);
                 for stmt in straight {
                     b.span = stmt.span;
                     match self.variance.of_stmt(stmt) {
-                        0 if position == 0 => self.once(b, stmt, threads),
+                        0 if first == 0 => self.once(b, stmt, threads),
                         0 => {}
-                        _ => self.own(b, stmt, &mut threads[position]),
+                        _ => {
+                            threads[braided.clone()].iter_mut().for_each(|it| self.own(b, stmt, it))
+                        }
                     }
                 }
             }
@@ -227,6 +239,14 @@ impl Widener {
         let mut copy = stmt.clone();
         if thread.lanes.is_none() {
             thread.subst.renew(&mut copy, None, b.values);
+            // The replicas' buffers are live together, so they cannot all have one place.
+            let mut unplace = |stmt: &mut Stmt| {
+                if let Op::Alloc(alloc) = &mut stmt.op {
+                    alloc.offset = None;
+                }
+            };
+            unplace(&mut copy);
+            copy.op.blocks_mut().iter_mut().for_each(|block| block.walk_mut(&mut unplace));
             return b.stmts.push(copy);
         }
         if let Op::If(condition, blocks) = &stmt.op {

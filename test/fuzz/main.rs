@@ -22,6 +22,9 @@ use torsh_opt::data::npy;
 use torsh_opt::passes::{self, Run};
 use trial::{Failure, Trial};
 
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The size of the run that is part of the tests: about half a minute.
 const QUICK_COUNT: u64 = if cfg!(debug_assertions) { 150 } else { 500 };
 const BATCH_SIZE: u64 = 50;

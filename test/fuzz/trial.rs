@@ -10,6 +10,10 @@ use torsh_opt::passes::{self, Context, Instrument, Options, Pass, Pipeline, Rema
 use torsh_opt::target::Target;
 use torsh_opt::{codegen, data, jit, syntax, transform};
 
+/// A module of more bytes than this takes LLVM as long as ten others, so one in a few is compiled.
+const LONG_TEXT: usize = 16 << 10;
+const LONG_ODDS: u64 = 4;
+
 /// Something that a trial runs.
 enum Step {
     /// A pass or a level, as `-passes=` names it.
@@ -101,7 +105,7 @@ impl Trial {
         let agreement =
             oracle.judge(&interpreted).map_err(|problem| fail("parsed back", problem))?;
         watch.events.push(format!("interpreted: {agreement:?}"));
-        if !self.compiles {
+        if !self.compiles || text.len() > LONG_TEXT && !oracle.case.seed.is_multiple_of(LONG_ODDS) {
             return Ok(());
         }
 

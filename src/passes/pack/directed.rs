@@ -73,7 +73,7 @@ impl Directed<'_> {
         let indices = access.indices.iter().map(|it| r.facts.resolve(it, r.values)).collect();
         let source = Access { indices, ..*access };
         let is_scalar = source.indices.iter().all(|index| r.values.lanes_of(index).is_none());
-        if let Some(plan) = self.pack.plan_at(cut, &source, r).filter(|_| is_scalar) {
+        if let Some(plan) = self.pack.plan_at(cut, None, &source, r).filter(|_| is_scalar) {
             let copy = r.effects(|b| *access = plan.copy(b, &source));
             self.pack.frames[cut].copies.extend(copy.stmts);
             return Ok(());

@@ -12,25 +12,41 @@ use crate::transform::*;
 /// Vectorises each loop that is named, `factor` iterations at a time if that is given.
 pub fn run(module: &mut Module, cx: &mut Context, options: &Options) -> Result<()> {
     let request = Request::parse_named(options, cx)?;
-    let mut error = None;
     for func in select(module, options, &request)? {
         expose_stages(func, &request);
         forget_offsets(func);
-        rewrite(func, &mut |r: &mut Rewriter, stmt: Stmt| {
-            let mut vars = axes(&stmt.op).iter().map(|axis| axis.var);
-            let Some(var) = vars.find(|&var| request.position(var, r.values).is_some()) else {
-                return r.keep(stmt);
-            };
-            match mark(r, &stmt, request.factor) {
-                Ok(marked) => r.visit(marked, &mut Vectorize { cx, marked: Vec::new() }),
-                Err(reason) => {
-                    error.get_or_insert(refusal("vectorize", var, stmt.span, reason, r.values));
-                    r.keep(stmt);
-                }
+        let (mut lifted, remark_count) = (func.clone(), cx.remarks.len());
+        if let Err(refusal) = vectorize(func, &request, cx) {
+            // A loop that only sums is legal once it is written as a reduction.
+            cx.remarks.truncate(remark_count);
+            normalize_loops(&mut lifted, cx.strict);
+            if !vectorize(&mut lifted, &request, cx).is_ok_and(|has_reduction| has_reduction) {
+                return Err(refusal);
             }
-        });
+            *func = lifted;
+        }
     }
-    error.map_or(Ok(()), Err)
+    Ok(())
+}
+
+/// Vectorises the loops that are named, and tells whether one was an axis of a reduction.
+fn vectorize(func: &mut Func, request: &Request, cx: &mut Context) -> Result<bool> {
+    let (mut error, mut has_reduction) = (None, false);
+    rewrite(func, &mut |r: &mut Rewriter, stmt: Stmt| {
+        let mut vars = axes(&stmt.op).iter().map(|axis| axis.var);
+        let Some(var) = vars.find(|&var| request.position(var, r.values).is_some()) else {
+            return r.keep(stmt);
+        };
+        has_reduction |= matches!(stmt.op, Op::Reduce(..));
+        match mark(r, &stmt, request.factor) {
+            Ok(marked) => r.visit(marked, &mut Vectorize { cx, marked: Vec::new() }),
+            Err(reason) => {
+                error.get_or_insert(refusal("vectorize", var, stmt.span, reason, r.values));
+                r.keep(stmt);
+            }
+        }
+    });
+    error.map_or(Ok(has_reduction), Err)
 }
 
 /// A loop marked `#vector`, or a reduction as it is.

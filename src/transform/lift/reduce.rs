@@ -121,7 +121,10 @@ impl Lifter {
             .levels
             .iter()
             .any(|it| it.axis.start.uses(axis.var) || it.axis.end.uses(axis.var));
-        if !is_rectangular && !sink_past_triangle(r, &mut axis, &mut band, &place) {
+        if !is_rectangular
+            && (!sink_past_triangle(r, &mut axis, &mut band, &place)
+                || reads_what_it_touches(r, &band, &axis, &step, &place))
+        {
             return false;
         }
         // The element is now touched even if no term reaches it.
@@ -239,6 +242,25 @@ fn update_alone(b: &mut Builder, band: &Band, step: &Step, place: &Access) {
         b.effect(Op::Store(place.clone(), term));
     });
     Band { levels: band.levels.clone(), body }.emit(b);
+}
+
+/// Whether a band that has grown around a triangle now stores an element that some term loads.
+fn reads_what_it_touches(
+    r: &mut Rewriter,
+    band: &Band,
+    axis: &Axis,
+    step: &Step,
+    place: &Access,
+) -> bool {
+    let axes: Vec<_> = band.levels.iter().map(|level| level.axis.clone()).collect();
+    let mut nest = r.effects(|b| {
+        b.loops(&axes, Mode::Serial, |b| {
+            let total = step.reduce(b, axis.clone());
+            b.effect(Op::Store(place.clone(), total));
+        })
+    });
+    Subst::default().renew_block(&mut nest, None, r.values);
+    touches_update(&Dependences::of(&nest.stmts[0], &mut r.facts, r.b.values))
 }
 
 fn touches_update(dependences: &Dependences) -> bool {

@@ -137,8 +137,11 @@ impl Term {
             Node::Map(ScalarOp::Cast(to)) if to.is_float() => Some(args()?[0].cast(Elem::F64)),
             Node::Map(ScalarOp::Cast(_) | ScalarOp::Bitcast(_)) => None,
             Node::Map(op) => {
-                let args =
-                    args().filter(|args| op.domain().contains(args[args.len() - 1].elem()))?;
+                let args = args()?;
+                let (condition, data) = args.split_at(usize::from(op == ScalarOp::Select));
+                let is_typed = condition.iter().all(|it| it.elem() == Elem::Bool)
+                    && data.iter().all(|it| it.elem() == data[0].elem());
+                (is_typed && op.domain().contains(data[0].elem())).then_some(())?;
                 match op.is_commutative() {
                     true => args[1..].iter().try_fold(args[0], |a, &b| op.eval(&[a, b]).ok()),
                     false => op.eval(&args).ok(),

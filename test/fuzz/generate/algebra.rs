@@ -77,6 +77,24 @@ impl Generator {
         axis
     }
 
+    /// A triangle of the product of two matrices, of which the target may be one.
+    pub(super) fn gram(&mut self) {
+        let (side, elem) = (Size::from(self.dice.pick(&[5, 9, 17])), self.number());
+        let square = [side.clone(), side.clone()];
+        let target = self.buffer(elem, &square);
+        let operands = [(); 2].map(|()| self.tensor(elem, &square));
+        let (rows, depth) = (self.whole_axis(&side), self.whole_axis(&side));
+        self.nest(std::slice::from_ref(&rows), "", &mut |g| {
+            let columns = g.sloped_axis(&side, 90);
+            let point = [&rows, &columns].map(|axis| axis.counter.clone());
+            let [left, right] = [0, 1].map(|side| {
+                at(&operands[side], &g.dice.shuffled([point[side].clone(), depth.counter.clone()]))
+            });
+            let update = format!("{} += {left} * {right}", at(&target, &point));
+            g.nest(&[columns, depth.clone()], "", &mut |g| g.line(&update));
+        });
+    }
+
     /// Products of matrices in a loop, where each may overwrite what the one before it read.
     pub(super) fn iterate(&mut self) {
         let (side, elem) = (Size::from(self.dice.pick(&[5, 9, 12, 17])), self.number());

@@ -39,7 +39,7 @@ impl Index {
     }
 
     /// The same values, from the other end of the axis.
-    fn mirrored(&self) -> Index {
+    pub fn mirrored(&self) -> Index {
         let last = self.extent.value - 1;
         let text = format!("({} - 1 - {})", self.extent, self.text);
         Index { text, low: last - self.high, high: last - self.low, extent: self.extent.clone() }

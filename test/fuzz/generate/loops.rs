@@ -43,6 +43,11 @@ impl Generator {
             (6 * once, Self::solve),
             (6 * once, Self::stream),
             (3 * once, Self::iterate),
+            (5 * once, Self::diffuse),
+            (3 * once, Self::layers),
+            (2 * once, Self::gram),
+            (3 * once, Self::recur),
+            (2 * once, Self::filter),
             (5 * once, Self::identities),
             (3 * top, Self::hazardous_statement),
         ]);

@@ -8,6 +8,7 @@
 mod algebra;
 mod data;
 mod functions;
+mod grids;
 mod hazards;
 mod indices;
 mod kernels;

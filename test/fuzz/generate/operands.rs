@@ -141,18 +141,25 @@ impl Generator {
 
     /// A new parameter or constant, whose type has exactly the `1`s of `shape`.
     pub(super) fn input(&mut self, elem: Elem, shape: &[Size], content: Content) -> Tensor {
-        let name = self.name("%x");
-        let mut input = Tensor { name, elem, shape: shape.into(), is_buffer: false, content };
         let is_literal = shape.iter().all(|size| size.text.parse::<i64>().is_ok());
-        let can_inline = !input.is_empty() && volume(shape) <= MOST_CONSTANT_ELEMENTS;
+        let can_inline =
+            shape.iter().all(|size| size.value > 0) && volume(shape) <= MOST_CONSTANT_ELEMENTS;
         if can_inline && !shape.is_empty() && self.dice.percent(if is_literal { 30 } else { 8 }) {
-            input.shape = shape.iter().map(|size| size.value.into()).collect();
-            let elements = self.constant(&input);
-            self.function.constants += &format!("  {input} = const({elements}) : {}\n", input.ty());
-        } else {
-            self.function.params.push(input.clone());
+            return self.new_constant(elem, shape, content);
         }
+        let input =
+            Tensor { name: self.name("%x"), elem, shape: shape.into(), is_buffer: false, content };
+        self.function.params.push(input.clone());
         input
+    }
+
+    /// A new constant, of one axis or more and none empty.
+    pub(super) fn new_constant(&mut self, elem: Elem, shape: &[Size], content: Content) -> Tensor {
+        let shape = shape.iter().map(|size| size.value.into()).collect();
+        let tensor = Tensor { name: self.name("%x"), elem, shape, is_buffer: false, content };
+        let elements = self.constant(&tensor);
+        self.function.constants += &format!("  {tensor} = const({elements}) : {}\n", tensor.ty());
+        tensor
     }
 
     /// A new `mut` parameter.

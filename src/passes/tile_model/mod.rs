@@ -4,11 +4,14 @@
 //! body are. The model knows accesses and ops, not kinds of kernel: a matrix product gets a
 //! rectangle of accumulators because each of its loads is shared along one side.
 
-use crate::analysis::{Facts, Stride, Variance, op_cycles};
+mod summary;
+
+use crate::analysis::{Facts, Stride, Variance};
 use crate::ir::*;
 use crate::target::Target;
-use crate::transform::{Band, vector_obstacle};
+use crate::transform::{BRAIDED_VECTORS, Band, LONG_CHAIN, Window, vector_obstacle};
 use rustc_hash::FxHashSet;
+use summary::{Item, Region, only_reduction, slides};
 
 /// Loads, and arithmetic ops, that a core starts in a cycle; and instructions of all kinds.
 const PORTS: f64 = 2.0;
@@ -23,6 +26,9 @@ const BUSY_ACCUMULATORS: usize = (LATENCY * PORTS) as usize;
 const LOOP_CYCLES: f64 = 8.0;
 const HORIZONTAL_CYCLES: f64 = 3.0;
 
+/// How much longer a long chain of ops takes when one vector goes through it alone.
+const CHAIN_STALL: f64 = 1.0;
+
 /// What a vector load costs beyond its slot. It breaks ties toward less traffic from the caches.
 const TRAFFIC_CYCLES: f64 = 0.05;
 
@@ -33,8 +39,22 @@ const STEP_CYCLES: f64 = 0.25;
 /// little room there for other data, and each costs this much more.
 const ROOMY_ROWS: i64 = 6;
 const CROWDING_CYCLES: f64 = 0.05;
+/// Rows a multiple of so many bytes apart fall in a few cache sets. Lanes that each go along such a
+/// row, past this many, cost this much more each.
+const ALIASING_BYTES: i64 = 1024;
+const ROOMY_STREAMS: f64 = 16.0;
+const STREAM_CYCLES: f64 = 0.25;
 const MOST_ROWS: i64 = 8;
+/// More rows of a stencil save few loads, and leave longer edges.
+const MOST_STENCIL_ROWS: i64 = 4;
+/// A side may have a vector or two more than this, if it then needs no edge.
 const MOST_VECTORS: i64 = 8;
+
+/// The most terms of a reduction that one step takes, to share loads.
+const MOST_WINDOW: i64 = 4;
+
+/// The slots of a vector load that slides by single elements, and so often spans two cache lines.
+const SLIDING_LOAD: f64 = 1.45;
 
 /// The slowdown charged for each statement of unrolled code, so that it must earn its size.
 const SIZE_PENALTY: f64 = 0.0002;
@@ -51,6 +71,8 @@ pub struct Side {
     pub size: i64,
     /// How many fit a vector, if they are vectorised.
     pub lanes: Option<u16>,
+    /// The terms of the body's reduction that its copies take together, to share their loads.
+    pub window: Option<Window>,
 }
 
 impl Side {
@@ -114,37 +136,6 @@ pub fn interleave(copies: usize, steps: i64) -> usize {
     1 << wanted.ilog2()
 }
 
-/// A statement, as the model sees it.
-struct Item {
-    /// The levels that it varies with, as bits. The next bit is the reduction's last axis.
-    varies: u32,
-    /// Its issue slots, if it is arithmetic.
-    cycles: f64,
-    access: Option<Movement>,
-}
-
-struct Movement {
-    is_store: bool,
-    /// Its stride along each level, and then along the reduction.
-    strides: Vec<Stride>,
-    /// What it would cost to copy its elements into order beforehand, if that can be done.
-    packing_cycles: Option<f64>,
-}
-
-/// Straight-line code: the band's body, or that of a loop in it.
-#[derive(Default)]
-struct Region {
-    /// How often it is entered for one point of the band, and how often it then repeats.
-    entries: f64,
-    steps: f64,
-    items: Vec<Item>,
-    /// What each accumulator varies with.
-    accumulators: Vec<u32>,
-    is_free_reduction: bool,
-    /// The lanes of a reduction that is vectorised when no side of the tile is.
-    lanes: Option<u16>,
-}
-
 /// A summary of a band from which the time of any tile follows.
 pub struct Model<'a> {
     band: &'a Band,
@@ -158,6 +149,10 @@ pub struct Model<'a> {
     regions: Vec<Region>,
     /// The levels that inner loops' bounds depend on, which therefore cannot run in lockstep.
     divergent: u32,
+    /// The inner loops around the statement that is being summarised.
+    inner_axes: Vec<Axis>,
+    /// The reduction that a tile may have a window on.
+    only_reduction: Option<&'a Nest>,
 }
 
 impl<'a> Model<'a> {
@@ -167,7 +162,7 @@ impl<'a> Model<'a> {
         values: &'a Values,
         facts: &'a Facts,
         constants: &'a FxHashSet<Value>,
-        cx: &'a super::Context,
+        cx: &'a crate::passes::Context,
     ) -> Self {
         let variance = Variance::of(&band.vars(), &band.body);
         let extents = band.levels.iter().map(|level| facts.trips(&level.axis)).collect();
@@ -183,116 +178,21 @@ impl<'a> Model<'a> {
             extents,
             regions: vec![],
             divergent: 0,
+            inner_axes: vec![],
+            only_reduction: only_reduction(&band.body, values, strict),
         };
         model.summarize(&band.body, None, Region { entries: 1.0, steps: 1.0, ..Region::default() });
         model
     }
 
+    /// Whether the band's body has loops of its own.
+    pub fn has_loops(&self) -> bool {
+        self.regions.len() > 1
+    }
+
     /// What each value depends on, with a bit for each level.
     pub fn variance(&self) -> &Variance {
         &self.variance
-    }
-
-    fn summarize(
-        &mut self,
-        block: &Block,
-        reduction: Option<(Combiner, Value)>,
-        mut region: Region,
-    ) {
-        let inner = reduction.map(|(_, var)| (var, Variance::of(&[var], block)));
-        let repeats = region.entries * region.steps;
-        let mut has_product = false;
-        let mut pending: Vec<_> = block.stmts.iter().map(|stmt| (stmt, true)).collect();
-        while let Some((stmt, is_direct)) = pending.pop() {
-            let along = inner.as_ref().map_or(0, |(_, variance)| variance.of_stmt(stmt));
-            let varies = self.variance.of_stmt(stmt) | along << self.extents.len();
-            match &stmt.op {
-                Op::Map(op, _) => {
-                    let elem = self.values.elem(stmt.result());
-                    let is_summed =
-                        elem.is_float() && reduction.is_some_and(|it| it.0.op() == ScalarOp::Add);
-                    // A product's sign and its rounding both go into the multiply-add.
-                    let is_fused = is_summed && *op == ScalarOp::Neg
-                        || is_summed
-                            && *op == ScalarOp::Mul
-                            && !std::mem::replace(&mut has_product, true);
-                    let cycles = if is_fused { 0.0 } else { op_cycles(*op, elem) };
-                    region.items.push(Item { varies, cycles, access: None });
-                }
-                Op::Load(access) | Op::Store(access, _) => {
-                    let levels = self
-                        .band
-                        .vars()
-                        .into_iter()
-                        .map(|var| self.variance.stride(access, var, self.values));
-                    let along = inner
-                        .as_ref()
-                        .map(|(var, variance)| variance.stride(access, *var, self.values));
-                    let is_store = matches!(stmt.op, Op::Store(..));
-                    let can_pack = is_direct && reduction.is_some() && !is_store;
-                    let packing_cycles =
-                        can_pack.then(|| self.packing_cycles(access, varies, repeats));
-                    let access = Movement {
-                        is_store,
-                        strides: levels.chain(along).collect(),
-                        packing_cycles,
-                    };
-                    region.items.push(Item { varies, cycles: 0.0, access: Some(access) });
-                }
-                Op::If(_, blocks) => {
-                    pending.extend(blocks.iter().flat_map(|b| &b.stmts).map(|stmt| (stmt, false)))
-                }
-                Op::Reduce(..) | Op::For(_) => self.summarize_loop(stmt, repeats),
-                _ => region.items.push(Item { varies, cycles: 1.0, access: None }),
-            }
-        }
-        if let Some((combiner, _)) = reduction {
-            for (&term, &varies) in block.exit.operands.iter().zip(&region.accumulators) {
-                let cycles = op_cycles(combiner.op(), self.values.elem(term));
-                region.items.push(Item { varies, cycles, access: None });
-            }
-        }
-        self.regions.push(region);
-    }
-
-    fn summarize_loop(&mut self, stmt: &Stmt, entries: f64) {
-        self.divergent |= self.variance.of_control(&stmt.op);
-        let accumulators =
-            stmt.results.iter().map(|&result| self.variance.of_value(result)).collect();
-        let region = Region { entries, accumulators, ..Region::default() };
-        match &stmt.op {
-            Op::For(each) => self.summarize(
-                &each.body,
-                None,
-                Region { steps: self.facts.trips(&each.axis) as f64, ..region },
-            ),
-            Op::Reduce(combiner, nest) => {
-                let (last, outer) = nest.axes.split_last().expect("a reduction has an axis");
-                let is_free_reduction =
-                    !(self.strict && self.values.elem(stmt.results[0]).is_float());
-                let lanes =
-                    reduction_lanes(nest, self.values, self.target).filter(|_| is_free_reduction);
-                let entries = outer
-                    .iter()
-                    .fold(entries, |entries, axis| entries * self.facts.trips(axis) as f64);
-                let region = Region {
-                    entries,
-                    steps: self.facts.trips(last) as f64,
-                    lanes,
-                    is_free_reduction,
-                    ..region
-                };
-                self.summarize(&nest.body, Some((*combiner, last.var)), region);
-            }
-            _ => {}
-        }
-    }
-
-    /// One cycle for each distinct element, or nothing for a constant.
-    fn packing_cycles(&self, access: &Access, varies: u32, repeats: f64) -> f64 {
-        let extents = self.extents.iter().enumerate().filter(|(level, _)| varies >> level & 1 == 1);
-        let elements = extents.fold(repeats, |count, (_, &extent)| count * extent as f64);
-        if self.constants.contains(&access.base) { 0.0 } else { elements }
     }
 
     /// The fastest tile: its sides, the inner one last. It has none if plain loops are best.
@@ -302,16 +202,24 @@ impl<'a> Model<'a> {
             .filter(|level| self.divergent >> level & 1 == 0)
             .take(CANDIDATE_LEVELS)
             .collect();
-        let has_loops = self.regions.len() > 1;
-        let rows: Vec<Side> = (levels.iter().filter(|_| has_loops))
-            .flat_map(|&level| {
-                (2..=MOST_ROWS.min(self.extents[level])).map(move |size| Side {
-                    level,
-                    size,
-                    lanes: None,
+        let has_loops = self.has_loops();
+        let most_rows = if has_loops { MOST_ROWS } else { MOST_STENCIL_ROWS };
+        let trailing = self
+            .regions
+            .iter()
+            .flat_map(|region| &region.items)
+            .fold(0, |all, item| all | item.trailing());
+        let rows: Vec<Side> =
+            (levels.iter().filter(|&level| has_loops || trailing >> level & 1 == 1))
+                .flat_map(|&level| {
+                    (2..=most_rows.min(self.extents[level])).map(move |size| Side {
+                        level,
+                        size,
+                        lanes: None,
+                        window: None,
+                    })
                 })
-            })
-            .collect();
+                .collect();
         let vectors = levels.iter().flat_map(|&level| self.vector_sides(level));
         let mut tiles = vec![vec![]];
         for inner in vectors.chain(rows.iter().copied()) {
@@ -321,9 +229,28 @@ impl<'a> Model<'a> {
             tiles.push(vec![inner]);
             tiles.extend(outer.map(|&row| vec![row, inner]));
         }
-        let timed =
-            tiles.into_iter().filter(|tile| self.fits(tile)).map(|tile| (self.cycles(&tile), tile));
+        let windowed: Vec<_> = tiles.iter().filter_map(|tile| self.with_window(tile)).collect();
+        let timed = tiles
+            .into_iter()
+            .chain(windowed)
+            .filter(|tile| self.fits(tile))
+            .map(|tile| (self.cycles(&tile), tile));
         timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(vec![], |(_, tile)| tile)
+    }
+
+    /// A tile of vectors alone with a window, if all that they load slides along the reduction.
+    fn with_window(&self, tile: &[Side]) -> Option<Vec<Side>> {
+        let ([side], nest) = (tile, self.only_reduction?) else { return None };
+        let (var, stride) = (self.band.levels[side.level].axis.var, i64::from(side.lanes?));
+        let loads =
+            nest.body.stmts.iter().filter(|it| self.variance.of_stmt(it) >> side.level & 1 == 1);
+        let loads: Vec<_> = loads.filter_map(|stmt| stmt.op.access()).collect();
+        let is_shared = |axis: &Axis| {
+            self.facts.is_bounded(axis) && loads.iter().all(|access| slides(access, var, axis.var))
+        };
+        let axis = nest.axes.iter().rposition(is_shared).filter(|_| !loads.is_empty())?;
+        let count = (self.facts.trips(&nest.axes[axis]) / stride).min(MOST_WINDOW);
+        (count > 1).then(|| vec![Side { window: Some(Window { axis, stride, count }), ..*side }])
     }
 
     fn vector_sides(&self, level: usize) -> Vec<Side> {
@@ -333,25 +260,47 @@ impl<'a> Model<'a> {
         }
         let lanes = lanes_for(var, body, &self.variance, self.values, self.target);
         let needed = (self.extents[level] - 1) / i64::from(lanes) + 1;
-        let side = |vectors| Side { level, size: vectors * i64::from(lanes), lanes: Some(lanes) };
-        (1..=MOST_VECTORS.min(needed)).map(side).collect()
+        let side = |vectors| Side {
+            level,
+            size: vectors * i64::from(lanes),
+            lanes: Some(lanes),
+            window: None,
+        };
+        (1..=if needed <= MOST_VECTORS + 2 { needed } else { MOST_VECTORS }).map(side).collect()
     }
 
     /// Whether each loop's accumulators, and the loads that its rows share, stay in registers.
     fn fits(&self, tile: &[Side]) -> bool {
         tile.is_empty()
             || self.regions.iter().all(|region| {
-                let is_shared =
-                    |item: &&Item| matches!(tile, [row, _] if item.varies >> row.level & 1 == 0);
-                let loads = region
-                    .items
-                    .iter()
-                    .filter(|item| item.access.is_some() && !region.accumulators.is_empty());
-                let held: f64 = loads.filter(is_shared).map(|item| copies(tile, item.varies)).sum();
+                let is_shared = |item: &&Item| {
+                    let is_swept = item.access.is_some() && !region.accumulators.is_empty();
+                    let shared = item.trailing() | if is_swept { !item.varies } else { 0 };
+                    matches!(tile, [row, _] if shared >> row.level & 1 == 1)
+                };
+                let held: f64 =
+                    region.items.iter().filter(is_shared).map(|item| item.copies(tile)).sum();
                 let sums: f64 =
                     region.accumulators.iter().map(|&varies| copies(tile, varies)).sum();
                 let arithmetic: f64 = region.items.iter().map(|item| item.cycles).sum();
-                sums + held + arithmetic.clamp(1.0, 4.0) <= self.target.vector_registers as f64
+                if let ([side @ Side { window: Some(window), .. }], true) = (tile, sums > 0.0) {
+                    // Each term holds a broadcast, and each but one a load for the next vector.
+                    let held = |item: &Item| window.count - i64::from(item.slides_along(side));
+                    let held: i64 =
+                        region.items.iter().filter(|it| it.access.is_some()).map(held).sum();
+                    return sums + held as f64 + arithmetic.min(4.0) - 1.0
+                        <= self.target.vector_registers as f64;
+                }
+                // While one row's loads are in use, those of the next are on their way.
+                let own_loads =
+                    region.items.iter().filter(|it| it.access.is_some() && !is_shared(it));
+                let passing = if tile.len() > 1 && sums > 0.0 {
+                    2.0 * own_loads.count() as f64 - 1.0
+                } else {
+                    1.0
+                };
+                sums + held + arithmetic.max(passing).clamp(1.0, 4.0)
+                    <= self.target.vector_registers as f64
             })
     }
 
@@ -376,6 +325,7 @@ impl<'a> Model<'a> {
         }
         let items = || self.regions.iter().flat_map(|region| &region.items);
         let size: f64 = items().map(|item| copies(tile, item.varies) * item.cycles.max(1.0)).sum();
+        let size = size * terms_per_step(tile);
         let total = |packed: bool| {
             let time = |(count, sides): &(f64, Vec<Side>)| {
                 count
@@ -404,9 +354,9 @@ impl<'a> Model<'a> {
             .and_then(|side| Some((side.level, f64::from(side.lanes?).min(side.size as f64))));
         let along = region.lanes.filter(|_| across.is_none()).map(f64::from);
         let vector = across.or(along.map(|lanes| (self.extents.len(), lanes)));
-        let (mut loads, mut stores, mut arithmetic, mut traffic) = (0.0, 0.0, 0.0, 0.0);
+        let [mut loads, mut stores, mut arithmetic, mut traffic, mut streams] = [0.0; 5];
         for item in &region.items {
-            let count = copies(tile, item.varies);
+            let count = item.copies(tile);
             arithmetic += count * item.cycles;
             let Some(access) = &item.access else { continue };
             let is_packed = packed && across.is_some() && access.packing_cycles.is_some();
@@ -415,9 +365,21 @@ impl<'a> Model<'a> {
                 _ => 1.0,
             };
             arithmetic += count * (pieces - 1.0);
-            *if access.is_store { &mut stores } else { &mut loads } += count * pieces;
+            if pieces > 1.0
+                && region.steps > 1.0
+                && vector.is_some_and(|(level, _)| access.aliasing >> level & 1 == 1)
+            {
+                streams += count * pieces;
+            }
+            let is_sliding =
+                tile.last().is_some_and(|side| side.lanes.is_some() && item.slides_along(side));
+            *if access.is_store { &mut stores } else { &mut loads } +=
+                count * pieces.max(if is_sliding { SLIDING_LOAD } else { 1.0 });
             if vector.is_some_and(|(level, _)| access.strides[level] != Stride::Zero) {
-                traffic += count * TRAFFIC_CYCLES;
+                // A neighbour along an outer level was loaded longer ago, and is further away now.
+                let remoteness =
+                    self.extents.len().saturating_sub(access.trailing.trailing_zeros() as usize);
+                traffic += count * TRAFFIC_CYCLES * remoteness.max(1) as f64;
             }
         }
         let steps = (region.steps / along.unwrap_or(1.0)).ceil();
@@ -432,8 +394,14 @@ impl<'a> Model<'a> {
             .into_iter()
             .fold(0.0, f64::max);
         let rows = tile.iter().filter(|side| side.lanes.is_none()).map(|side| side.size).max();
-        traffic += STEP_CYCLES + (rows.unwrap_or(0) - ROOMY_ROWS).max(0) as f64 * CROWDING_CYCLES;
-        let overhead = if region.steps > 1.0 { LOOP_CYCLES } else { 0.0 };
+        traffic += STEP_CYCLES / terms_per_step(tile)
+            + (rows.unwrap_or(0) - ROOMY_ROWS).max(0) as f64 * CROWDING_CYCLES;
+        traffic += (streams - ROOMY_STREAMS).max(0.0) * STREAM_CYCLES;
+        let chain: f64 = region.items.iter().map(|item| item.cycles).sum();
+        if let Some(side) = tile.last().filter(|_| across.is_some() && chain >= LONG_CHAIN as f64) {
+            traffic += step * CHAIN_STALL / side.copies().min(BRAIDED_VECTORS as f64).powi(2);
+        }
+        let overhead = if region.steps > 1.0 { LOOP_CYCLES / terms_per_step(tile) } else { 0.0 };
         region.entries
             * (steps * (step + traffic)
                 + overhead
@@ -444,4 +412,8 @@ impl<'a> Model<'a> {
 /// How many copies a tile has of something that varies with these levels.
 fn copies(tile: &[Side], varies: u32) -> f64 {
     tile.iter().filter(|side| varies >> side.level & 1 == 1).map(Side::copies).product()
+}
+
+fn terms_per_step(tile: &[Side]) -> f64 {
+    tile.first().and_then(|side| side.window).map_or(1.0, |window| window.count as f64)
 }
