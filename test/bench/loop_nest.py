@@ -1,7 +1,7 @@
 """Reads a `.tir` function of plain loops and writes the same loops in C, line for line.
 
 It takes one statement a line, over scalars, and leaves it to the C compiler to reject the rest.
-Float literals are `double` in C, so the floats must be `f64`.
+The floats must be all `f64` or all `f32`, and only `i32` and `i64` integers may have arithmetic.
 """
 
 import re
@@ -13,14 +13,22 @@ import numpy as np
 # The value of each size, and of each `i64` parameter.
 Sizes = Mapping[str, int]
 
-C_TYPES = {"f64": "double", "i8": "signed char", "i32": "int", "i64": "long"}
-DTYPES = {"f64": np.float64, "i8": np.int8, "i32": np.int32, "i64": np.int64}
+C_TYPES = {
+    "f32": "float",
+    "f64": "double",
+    "i8": "signed char",
+    "u8": "unsigned char",
+    "i32": "int",
+    "i64": "long",
+}
+DTYPES = {elem: np.dtype(f"{elem[0]}{int(elem[1:]) // 8}") for elem in C_TYPES}
 PRELUDE = """\
-#define f64(x) ((double)(x))
-#define i32(x) ((int)(x))
 #define select(condition, a, b) ((condition) ? (a) : (b))
 #define max(a, b) ((a) >= (b) ? (a) : (b))
-double sqrt(double), exp(double), pow(double, double);
+#define min(a, b) ((a) <= (b) ? (a) : (b))
+#define shr(a, b) ((a) >> (b))
+double sqrt(double), exp(double), pow(double, double), fabs(double);
+float sqrtf(float), expf(float), powf(float, float), fabsf(float);
 """
 FUNCTION = re.compile(r"func @main\((?P<params>.*?)\) \{(?P<body>.*)", re.DOTALL)
 # Applied in this order to the body, once its `%` signs are gone.
@@ -28,6 +36,8 @@ REWRITES = [
     (r"for (\w+) in (.+)\.\.(.+) reverse \{", r"for (long \1 = \3 - 1; \1 >= \2; \1--) {"),
     (r"for (\w+) in (.+)\.\.(.+) \{", r"for (long \1 = \2; \1 < \3; \1++) {"),
     (r"if (.+) \{", r"if (\1) {"),
+    (r"\babs\(", "fabs("),
+    (rf"\b({'|'.join(C_TYPES)})\(", r"(\1)("),
     (r"^( *)(\w+) = (?!alloc)", r"\1const __auto_type \2 = "),
     (r"(\w+) = alloc\(\) : mut (\w+)\[\]", r"\2 \1 = 0"),
     (r"(\w+) = alloc\(\) : mut (\w+)(\[.+\])", r"\2 \1\3 = {0}"),
@@ -74,6 +84,8 @@ def to_c(text: str, sizes: Sizes) -> str:
     body = part(text, "body").replace("%", "")
     for pattern, replacement in REWRITES:
         body = re.sub(pattern, replacement, body, flags=re.MULTILINE)
+    if any(param.elem == "f32" for param in params(text)):
+        body = re.sub(r"\b(\d+\.\d+(e\d+)?|sqrt|exp|pow|fabs)\b", r"\1f", body)
     arguments = ", ".join(param.in_c() for param in params(text) if param.name not in sizes)
     return "\n".join(
         [

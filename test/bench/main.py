@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("group", choices=names)
     parser.add_argument("filter", nargs="?", default="", help="a regular expression for the names")
     parser.add_argument("--quick", action="store_true", help="fewer cases, and one round")
-    parser.add_argument("--parallel", action="store_true", help="polybench on two threads too")
+    parser.add_argument("--parallel", action="store_true", help="plain loops on two threads too")
     parser.add_argument("--rounds", type=int, help="how often the sides alternate (default: 3)")
     parser.add_argument("--random", type=int, default=0, metavar="N", help="N random matmul shapes")
     parser.add_argument("--seed", type=int, default=0, help="which random shapes")

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import loop_nest
 import native
 import numpy as np
-from case import Case, Options
-from polybench import KERNELS, Kernel
+from case import Arithmetic, Case, Options
+from loop_kernel import Kernel
+from polybench import KERNELS
 from sides import c_loops
 
 # By the number of threads.
@@ -28,6 +29,9 @@ COMPILERS: dict[int, dict[str, c_loops.Compiler]] = {
 }
 # With -ffast-math, Polly 22 gets `w` of gemver wrong, unless it runs early. It is as fast there.
 EARLY_FOR = {"gemver"}
+# The peak that binds a kernel, and its tolerance.
+FLOATS: dict[str, tuple[Arithmetic, float]] = {"f64": ("fma_f64", 1e-9), "f32": ("fma_f32", 1e-4)}
+INTEGERS: tuple[Arithmetic, float] = ("min_plus_f32", 0)
 
 
 def compilers(kernel: Kernel, threads: int) -> dict[str, c_loops.Compiler]:
@@ -45,7 +49,8 @@ def footprint(kernel: Kernel) -> int:
 
 
 def case(kernel: Kernel, threads: int, options: Options) -> Case:
-    is_float = any(param.elem == "f64" for param in kernel.params)
+    elems = {param.elem for param in kernel.params}
+    arithmetic, tolerance = next((FLOATS[elem] for elem in FLOATS if elem in elems), INTEGERS)
     return Case(
         name=kernel.name,
         program=kernel.path,
@@ -55,17 +60,21 @@ def case(kernel: Kernel, threads: int, options: Options) -> Case:
             name: partial(c_loops.run, compiler, kernel.path, kernel.sizes, options.quick)
             for name, compiler in compilers(kernel, threads).items()
         },
-        arithmetic="fma_f64" if is_float else "min_plus_f32",
+        arithmetic=arithmetic,
         flops=kernel.flops(SimpleNamespace(**kernel.sizes)),
         footprint=footprint(kernel),
         threads=threads,
-        tolerance=1e-9 if is_float else 0,
+        tolerance=tolerance,
         compile_peer="Polly" if threads == 1 else None,
     )
 
 
 def cases(options: Options) -> Iterator[Case]:
+    return cases_of(KERNELS, options)
+
+
+def cases_of(kernels: list[Kernel], options: Options) -> Iterator[Case]:
     native.install("clang")
-    for kernel in KERNELS:
+    for kernel in kernels:
         for threads in [1, 2] if options.parallel else [1]:
             yield case(kernel, threads, options)
