@@ -33,10 +33,38 @@ T5_TOKENS = {
     "attention_mask": padding_mask("batch", "sequence"),
     "decoder_input_ids": integers("batch", "target", below=32000),
 }
-PHONEMES = 24
+# "The quick brown fox." as the voice numbers its phonemes, with a blank after each. On random
+# phonemes the model magnifies rounding until ONNX Runtime itself is 5e-5 from a run in float64.
+SOUNDS = [
+    1,
+    41,
+    59,
+    3,
+    23,
+    35,
+    120,
+    74,
+    23,
+    3,
+    15,
+    88,
+    120,
+    14,
+    100,
+    26,
+    3,
+    19,
+    120,
+    51,
+    122,
+    23,
+    31,
+    10,
+]
+PHONEMES = [*(phoneme for sound in SOUNDS for phoneme in (sound, 0)), 2]
 SPEECH = {
-    "input": integers(1, PHONEMES, below=130),
-    "input_lengths": given(np.array([PHONEMES], np.int64)),
+    "input": given(np.array([PHONEMES], np.int64)),
+    "input_lengths": given(np.array([len(PHONEMES)], np.int64)),
     # The scales of the sound's noise, of the durations, and of the durations' noise.
     "scales": given(np.array([0, 1, 0], np.float32)),
 }
