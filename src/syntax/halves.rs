@@ -16,7 +16,7 @@ pub fn read_halves<'a>(
 ) -> Option<Vec<Item<'a>>> {
     let cut = outermost_binding(text, from)?;
     let near: &Bump = near;
-    let ((mut items, early_errors), (later, late_errors)) = std::thread::scope(|scope| {
+    let ((mut items, _), (later, _)) = std::thread::scope(|scope| {
         let second = std::thread::Builder::new().spawn_scoped(scope, move || {
             let arena = far;
             read(text, Part::From(cut), arena)
@@ -24,7 +24,6 @@ pub fn read_halves<'a>(
         let first = read(&text[..cut], Part::Unclosed, near);
         Some((first, second.ok()?.join().expect("the parser does not panic")))
     })?;
-    (early_errors.is_empty() && late_errors.is_empty()).then_some(())?;
     let (Item::Func(start), [Item::Func(end), rest @ ..]) = (items.pop()?, &later[..]) else {
         return None;
     };

@@ -39,6 +39,7 @@ enum Cursor {
 pub struct Reader<'a> {
     text: &'a str,
     arena: &'a Bump,
+    part: Part,
     cursor: Cell<Cursor>,
     /// Whether a `}` is still to be supplied at the end.
     lacks_brace: Cell<bool>,
@@ -60,7 +61,7 @@ pub enum Part {
     From(usize),
 }
 
-/// The items of a module, and its syntax errors.
+/// The items of a module, and its syntax errors. A part of one that has an error has no items.
 pub fn read<'a>(text: &'a str, part: Part, arena: &'a Bump) -> (Vec<Item<'a>>, Vec<Diagnostic>) {
     use Token::*;
     let (start, header): (_, &[_]) = match part {
@@ -70,6 +71,7 @@ pub fn read<'a>(text: &'a str, part: Part, arena: &'a Bump) -> (Vec<Item<'a>>, V
     let reader = Reader {
         text,
         arena,
+        part,
         cursor: Cell::new(Cursor::At(start)),
         lacks_brace: Cell::new(part == Part::Unclosed),
         is_unclosed: Cell::new(false),
@@ -113,6 +115,9 @@ impl Reader<'_> {
         error: ParseError<usize, Token, GaveUp>,
         level: Level,
     ) -> Result<Span, GaveUp> {
+        if self.part != Part::Whole {
+            return Err(GaveUp);
+        }
         let ParseError::UnrecognizedToken { token: (from, token, to), expected } = error else {
             unreachable!("the end of the text is a token, and so is invalid text")
         };
