@@ -129,7 +129,8 @@ pub(super) fn while_loop([condition, body]: &[Block; 2], values: &Values) -> Res
     check_yield(body, &[], "this loop's body", values)
 }
 
-pub(super) fn branch(
+/// The types that an `if` gives.
+pub(crate) fn branch(
     condition: Operand,
     branches: &[Block; 2],
     values: &Values,

@@ -9,6 +9,7 @@ mod function;
 mod memory;
 mod rules;
 
+pub(crate) use control::branch;
 pub(crate) use function::{check_body_exit, check_return, check_signature, redefinition};
 pub use rules::MOST_AXES;
 pub(crate) use rules::{Rules, check_rank, check_size, counted, misfit, with_own_sizes};

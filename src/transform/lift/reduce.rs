@@ -188,6 +188,7 @@ pub fn conditional_store(b: &mut Builder, branch: &Block) -> Option<(Access, Blo
     };
     let is_local = |value: Value| before.iter().any(|stmt| stmt.results.contains(&value));
     let is_plain = !before.iter().any(|stmt| is_root(stmt, b.values))
+        && !is_local(place.base)
         && !place.indices.iter().any(|i| i.any_value(is_local));
     is_plain.then(|| (place, Block { stmts: [before, &inner.stmts].concat(), exit: inner.exit }))
 }
