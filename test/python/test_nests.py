@@ -1,11 +1,12 @@
-"""Each PolyBench kernel computes at -O3 what the interpreter does, and so does its copy in C."""
+"""Each benchmark nest computes at -O3 what the interpreter does, and so does its copy in C."""
 
 from dataclasses import replace
 
+import nests
 import numpy as np
+import polybench
 import pytest
 from harness import outputs
-from polybench import KERNELS
 from sides import c_loops
 
 # Odd, so that every tile has a remainder. They fall, as gramschmidt needs more rows than columns.
@@ -13,16 +14,27 @@ SMALL_SIZES = [37, 29, 23, 19, 13]
 # For the kernels whose arrays have three axes, as the interpreter is slow.
 SMALLER_SIZES = [19, 5, 13]
 STEPS = 3
+# Where one size bounds another, or there are too many for the interpreter.
+RELATED = {
+    "fir": dict(N=137, T=29, L=165),
+    "blur": dict(K=5),
+    "template-match": dict(TH=3, TW=5),
+    "conv-layer": dict(O=7, C=5, H=6, W=19, K=3),
+}
+# As a share of the largest result.
+TOLERANCE = {"float64": 1e-10, "float32": 1e-5}
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize("kernel", polybench.KERNELS + nests.KERNELS, ids=lambda kernel: kernel.name)
 def test_kernel(kernel, tmp_path):
     is_cubic = any(len(param.axes) == 3 for param in kernel.params)
     small = iter(SMALLER_SIZES if is_cubic else SMALL_SIZES)
     sizes = {name: STEPS if name in ("steps", "T") else next(small) for name in kernel.sizes}
+    sizes |= RELATED.get(kernel.name, {})
     inputs = replace(kernel, sizes=sizes).inputs()
     actual = outputs(kernel.path, inputs, ["-check"], tmp_path)
     expected = c_loops.reference(kernel.path, sizes, inputs)
     assert actual.keys() == expected.keys()
     for name, array in expected.items():
-        np.testing.assert_allclose(actual[name], array, rtol=0, atol=1e-10 * np.abs(array).max())
+        tolerance = TOLERANCE.get(array.dtype.name, 0) * np.abs(array).max()
+        np.testing.assert_allclose(actual[name], array, rtol=0, atol=tolerance)
