@@ -1,6 +1,6 @@
 //! Reads a command's input, and replaces its output files only once they are whole.
 
-use crate::data::unreadable;
+use crate::data::{self, unreadable};
 use crate::diag::{Diagnostic, Result, Source};
 use crate::onnx::Model;
 use std::fs::{self, File, Permissions};
@@ -25,16 +25,7 @@ pub fn read_source(path: &Path, standard_input: &mut dyn Read) -> Result<Source>
         true => io::read_to_string(standard_input),
         false => fs::read_to_string(path),
     };
-    let text = text.map_err(|cause| match cause.kind() {
-        io::ErrorKind::InvalidData => unreadable(name, "it is not UTF-8 text"),
-        _ => unreadable(name, cause),
-    })?;
-    Ok(Source::new(name.to_string_lossy(), &text))
-}
-
-/// Whether `path` names an ONNX model.
-pub fn is_model(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+    data::source(name, text)
 }
 
 /// Decodes an ONNX model.

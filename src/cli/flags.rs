@@ -1,8 +1,9 @@
 //! Flags in LLVM's style, and those that several commands share.
 
 use super::{Failure, Outcome, Streams};
-use crate::diag::{Result, Source};
-use crate::passes::{Context, Pipeline};
+use crate::diag::Source;
+use crate::jit::Settings;
+use crate::passes::Context;
 use crate::target::Target;
 use clap::{Args, Parser, ValueEnum};
 use std::ffi::OsString;
@@ -76,10 +77,16 @@ enum Rounding {
 }
 
 impl Optimization {
-    /// The passes that were listed, or else those of the level, if either was given.
-    pub fn pipeline(&self) -> Result<Option<Pipeline>> {
-        let listed = self.passes.as_deref().map(Pipeline::parse).transpose()?;
-        Ok(listed.or_else(|| self.level.map(Pipeline::level)))
+    /// The library's settings that these flags stand for.
+    pub fn settings(&self) -> Settings {
+        let usual = Settings::default();
+        Settings {
+            level: self.level.unwrap_or(usual.level),
+            passes: self.passes.clone(),
+            strict: self.fp == Rounding::Strict,
+            cpu: self.mcpu.clone(),
+            ..usual
+        }
     }
 
     /// A new context for passes over the module in `source`.

@@ -66,6 +66,6 @@ fn execute(flags: &Flags, model: &Model, streams: &mut Streams) -> Outcome {
 }
 
 /// Where the weights belong, for a model or its text at `path`.
-pub fn weight_path(path: &Path) -> PathBuf {
+fn weight_path(path: &Path) -> PathBuf {
     if files::is_standard(path) { Path::new("model") } else { path }.with_extension("safetensors")
 }

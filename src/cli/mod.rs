@@ -1,6 +1,5 @@
 //! The commands. Each is a function of its arguments and its [`Streams`], which gives an exit status.
 
-mod crash;
 mod files;
 mod flags;
 mod import;
@@ -19,6 +18,8 @@ pub use streams::Streams;
 
 use crate::diag::{Diagnostic, Source};
 use crate::ir::Module;
+use crate::jit::guard::on_large_stack;
+use crate::jit::{self, Code, ErrorKind, crash};
 use crate::syntax;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal};
@@ -29,13 +30,16 @@ use std::process::ExitCode;
 /// A command. The first of its arguments is its own name.
 pub type Command = fn(Vec<OsString>, &mut Streams) -> u8;
 
-/// Every walk over the IR recurses on its nesting. Pages of stack that go unused cost nothing.
-const STACK_BYTES: usize = 512 << 20;
 /// The status that a Rust program has after a panic.
 const INTERNAL_ERROR: u8 = 101;
 
 /// Runs a command as this process, with its arguments and its standard streams.
 pub fn main(command: Command) -> ExitCode {
+    main_with(command, std::env::args_os().collect()).into()
+}
+
+/// As [`main`], with other arguments, for a process that is an interpreter. It gives the status.
+pub fn main_with(command: Command, args: Vec<OsString>) -> u8 {
     std::panic::set_hook(Box::new(report_panic));
     let work = move || {
         let mut streams = Streams {
@@ -44,14 +48,9 @@ pub fn main(command: Command) -> ExitCode {
             errors: &mut io::stderr(),
             color: io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
         };
-        command(std::env::args_os().collect(), &mut streams)
+        command(args, &mut streams)
     };
-    // Under a tight limit on memory, the stack that we have may still be enough.
-    let status = match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work) {
-        Ok(thread) => thread.join(),
-        Err(_) => std::panic::catch_unwind(work),
-    };
-    status.unwrap_or(INTERNAL_ERROR).into()
+    std::panic::catch_unwind(|| on_large_stack(work)).unwrap_or(INTERNAL_ERROR)
 }
 
 fn report_panic(panic: &PanicHookInfo) {
@@ -91,6 +90,27 @@ impl From<Vec<Diagnostic>> for Failure {
     fn from(errors: Vec<Diagnostic>) -> Self {
         Failure::Errors(errors)
     }
+}
+
+impl From<jit::Error> for Failure {
+    fn from(error: jit::Error) -> Self {
+        match error.kind {
+            ErrorKind::Bug => Failure::Bug(error.into_first().message),
+            _ => Failure::Errors(error.diagnostics),
+        }
+    }
+}
+
+/// Opens a `.tir` or `.onnx` file, or reads text from standard input.
+fn open(path: &Path, streams: &mut Streams) -> Outcome<Code> {
+    let opened = match files::is_standard(path) {
+        true => Code::from_source(files::read_source(path, streams.input)?, files::folder(path)),
+        false => Code::open(path),
+    };
+    opened.or_else(|error| match error.source.clone() {
+        Some(source) => streams.report(&source, Err(error.into())),
+        None => Err(error.into()),
+    })
 }
 
 /// Parses a module whose weights are in `directory`.

@@ -1,5 +1,6 @@
 //! Shows on a terminal what a command is doing, once that has taken a while.
 
+use crate::diag::Result;
 use crate::ir::Module;
 use crate::passes::{Instrument, Pass};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -48,6 +49,12 @@ impl Instrument for Progress {
     fn before(&mut self, pass: &Pass, _: &Module) -> bool {
         self.show(&format!("optimising: {}", pass.name));
         true
+    }
+
+    /// This is what follows the last pass. After any other, the next replaces it at once.
+    fn after(&mut self, _: &Pass, _: &Module) -> Result<()> {
+        self.show("generating code");
+        Ok(())
     }
 }
 

@@ -1,11 +1,16 @@
 //! Checks the arrays of a call from outside against the function's signature.
 
-use super::{Array, npy};
+use super::{Arg, Array, npy};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Atom, Func, SizeBinding, Value};
 
 /// Checks that `args` suit the parameters of `func`, and gives the value of each of its sizes.
 pub fn bind_arguments(func: &Func, args: &[Array]) -> Result<Vec<i64>> {
+    bind_sizes(func, &args.iter().map(Arg::from).collect::<Vec<_>>())
+}
+
+/// As [`bind_arguments`], for elements that are borrowed.
+pub fn bind_sizes(func: &Func, args: &[Arg]) -> Result<Vec<i64>> {
     if args.len() != func.params.len() {
         let (name, wanted, given) = (&func.name, func.params.len(), args.len());
         let plural = if wanted == 1 { "" } else { "s" };
@@ -23,7 +28,7 @@ pub fn bind_arguments(func: &Func, args: &[Array]) -> Result<Vec<i64>> {
     };
     let leaf = |atom: &Atom| match *atom {
         Atom::Value(value) => (bindings.iter().find(|binding| binding.size == value))
-            .map_or_else(|| argument(value).get(0).to_int() as i64, size),
+            .map_or_else(|| argument(value).only().to_int() as i64, size),
         Atom::Dim(value, axis) => argument(value).shape()[axis] as i64,
         Atom::Lanes(_) | Atom::Apply(..) => unreachable!("not a leaf of a signature"),
     };
@@ -47,7 +52,14 @@ pub fn bind_arguments(func: &Func, args: &[Array]) -> Result<Vec<i64>> {
     Ok(bindings.iter().map(size).collect())
 }
 
-fn check_elem_and_rank(func: &Func, param: Value, arg: &Array) -> Result<()> {
+/// The error for a `mut` parameter whose argument cannot be written.
+pub fn read_only(func: &Func, param: Value) -> Diagnostic {
+    let name = func.values.show_operand(param);
+    Diagnostic::error(format!("`{name}` is `mut`, but its argument is read-only"))
+        .at(func.values[param].span)
+}
+
+fn check_elem_and_rank(func: &Func, param: Value, arg: &Arg) -> Result<()> {
     let ty = &func.values[param].ty;
     if ty.elem != arg.elem() {
         let (from, to) = (npy::numpy_name(arg.elem()), npy::numpy_name(ty.elem));
@@ -60,7 +72,7 @@ fn check_elem_and_rank(func: &Func, param: Value, arg: &Array) -> Result<()> {
     Ok(())
 }
 
-fn mismatch(kind: &str, func: &Func, param: Value, arg: &Array) -> Diagnostic {
+fn mismatch(kind: &str, func: &Func, param: Value, arg: &Arg) -> Diagnostic {
     let (name, declared) = (func.values.show_operand(param), &func.values[param]);
     let (wanted, given) = (func.values.show_type(&declared.ty), arg.show_type());
     Diagnostic::error(format!("{kind}: `{name}` is `{wanted}`, but was given `{given}`"))

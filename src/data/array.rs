@@ -126,6 +126,23 @@ impl Array {
         fits.then(|| Self { shape: shape.into(), ..self.clone() })
     }
 
+    /// Gives it another type and shape, and any elements. It keeps its memory if that is its own,
+    /// large enough and at most twice that, since new pages cost more than most calls.
+    pub(crate) fn refit(&mut self, elem: Elem, shape: &[usize]) -> Result<(), Fault> {
+        let (start, bytes) = (self.range.start, Self::size_in_bytes(elem, shape)?);
+        let room = match Arc::get_mut(&mut self.memory) {
+            Some(Memory::Heap(heap)) => Some(heap.len() - start),
+            Some(Memory::Pages(pages)) if start == 0 => Some(pages.len()),
+            _ => None,
+        };
+        if room.is_some_and(|room| (bytes..=2 * (bytes + Target::CACHE_LINE)).contains(&room)) {
+            (self.elem, self.shape, self.range) = (elem, shape.into(), start..start + bytes);
+        } else {
+            *self = Self::zeros(elem, shape)?;
+        }
+        Ok(())
+    }
+
     /// Its type as `.tir` text, such as `f32[2, 3]`.
     pub fn show_type(&self) -> String {
         show_type(self.elem, &self.shape)

@@ -7,7 +7,7 @@ use crate::ir::{Constant, HeldWeights, Module, Name, Op, Type, WeightName};
 use crate::target::Target;
 use bytes::Bytes;
 use memmap2::Mmap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use safetensors::tensor::Metadata;
 use safetensors::{SafeTensorError, SafeTensors};
 use serde_json::{Map, json};
@@ -56,15 +56,18 @@ impl Weights {
         };
         let file = match self.files.entry(file.clone()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(new) => new.insert(WeightFile::open(&self.directory.join(&**file))?),
+            Entry::Vacant(new) => {
+                let path = self.directory.join(&**file);
+                let bytes = self.held.files.get(file).cloned().map_or_else(|| map(&path), Ok)?;
+                new.insert(WeightFile::read(&path, bytes)?)
+            }
         };
         file.tensor(&weight.name, ty)
     }
 }
 
 impl WeightFile {
-    fn open(path: &Path) -> Result<Self> {
-        let bytes = map(path)?;
+    fn read(path: &Path, bytes: Bytes) -> Result<Self> {
         let (header_bytes, index) = SafeTensors::read_metadata(&bytes).map_err(|cause| {
             let cause = match cause {
                 SafeTensorError::MetadataIncompleteBuffer => {
@@ -136,6 +139,26 @@ impl<'m> WeightWriter<'m> {
         out.write_all(&(header.len() as u64).to_le_bytes())?;
         out.write_all(&header)?;
         self.0.iter().try_for_each(|(.., bytes)| out.write_all(bytes))
+    }
+}
+
+/// Maps the files that a module names, so that it keeps them if they are later moved or replaced.
+/// One that cannot be mapped is an error only once it is needed.
+pub fn hold_weight_files(module: &mut Module) {
+    let mut names = FxHashSet::default();
+    for func in &module.funcs {
+        func.body.walk(&mut |stmt| match &stmt.op {
+            Op::Const(Constant::Stored(weight)) => names.extend(weight.file.clone()),
+            Op::Call(call) => names.extend(call.scope.file.clone()),
+            _ => {}
+        });
+    }
+    let held = Arc::make_mut(&mut module.held);
+    for name in names {
+        let path = module.directory.join(&*name);
+        if !held.files.contains_key(&name) && name != held.file && path.is_file() {
+            held.files.extend(map(&path).ok().map(|bytes| (name, bytes)));
+        }
     }
 }
 

@@ -90,12 +90,14 @@ pub struct Module {
 }
 
 /// Tensors in memory that stand in for a file of weights, as those of an imported model do.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct HeldWeights {
     /// The name of the file, which need not exist.
     pub file: Name,
     /// The bytes of each tensor, which may not be aligned.
     pub tensors: FxHashMap<Name, Bytes>,
+    /// The contents of other files, which are then not looked for on disk.
+    pub files: FxHashMap<Name, Bytes>,
 }
 
 impl Module {

@@ -1,7 +1,7 @@
 //! The memory of one running call: a context and slots for each thread, and the entry's words.
 #![allow(unsafe_code)]
 
-use super::{Function, State};
+use super::{Routine, State};
 use crate::codegen::abi::{Context, Entry, Failure, Slot};
 use crate::diag::Result;
 use std::mem::MaybeUninit;
@@ -24,7 +24,7 @@ unsafe impl Send for Arena {}
 
 impl Arena {
     /// An arena for calls of `function`, whose module has its constants at these addresses.
-    pub fn new(function: &Function, state: &State, constants: &[usize]) -> Arena {
+    pub fn new(function: &Routine, state: &State, constants: &[usize]) -> Arena {
         let pieces = 1 + (state.slots * size_of::<Slot>()).div_ceil(size_of::<Context>());
         let context = Context {
             failure: Failure::default(),
@@ -50,7 +50,7 @@ impl Arena {
     /// # Safety
     /// The words must hold arguments that suit it. Their memory, all that is lent, its code, and
     /// the tables that the arena was made with must be live, and nothing else may use what it writes.
-    pub unsafe fn run(&mut self, function: &Function) -> Result<()> {
+    pub unsafe fn run(&mut self, function: &Routine) -> Result<()> {
         for (slot, &word) in self.results.iter_mut().zip(&function.signature.results) {
             self.words[word] = std::ptr::from_mut(slot).expose_provenance() as u64;
         }

@@ -1,10 +1,10 @@
-//! Calls compiled code on arrays: checks and passes the arguments, and collects the results.
+//! Calls compiled code on slices: checks and passes the arguments, and collects the results.
 #![allow(unsafe_code)]
 
 use super::arena::Arena;
-use super::{Function, Program};
-use crate::data::{self, Array};
-use crate::diag::Result;
+use super::{Error, ErrorKind, Program, Routine};
+use crate::data::{self, Arg, Array};
+use crate::diag::{Diagnostic, Result};
 use crate::ir::{Atom, Elem, Expr, Func, Scalar};
 use smallvec::SmallVec;
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -24,7 +24,9 @@ impl Callers {
             let (caller, others) = &**rest.0.get_or_init(|| {
                 let arena =
                     Arena::new(&program.entry, &program.state, program.constants.addresses());
-                Box::new((Mutex::new(Caller { arena, checked: None }), Callers::default()))
+                let has_size_parameters = has_size_parameters(&program.entry.declared);
+                let caller = Caller { arena, has_size_parameters, checked: None };
+                Box::new((Mutex::new(caller), Callers::default()))
             });
             match caller.try_lock() {
                 Ok(caller) => return caller,
@@ -38,49 +40,58 @@ impl Callers {
 #[derive(Debug)]
 pub struct Caller {
     arena: Arena,
-    /// The types of the last arguments that suited the signature.
-    checked: Option<Vec<(Elem, Extents)>>,
+    has_size_parameters: bool,
+    checked: Option<Checked>,
+}
+
+/// The last arguments that suited the signature.
+#[derive(Debug)]
+struct Checked {
+    types: Vec<(Elem, Extents)>,
+    /// The shape of each result, where the signature told it.
+    results: Vec<Option<Extents>>,
 }
 
 impl Caller {
     /// Calls the entry of the program that it was taken from.
     pub fn call(
         &mut self,
-        entry: &Function,
-        args: &mut [Array],
+        entry: &Routine,
+        args: &mut [Arg],
         results: &mut Vec<Array>,
-    ) -> Result<()> {
+    ) -> Result<(), Error> {
         let func = &entry.declared;
-        if !self.has_checked(args) || results.len() != func.results.len() {
-            let sizes = data::bind_arguments(func, args)?;
-            self.checked = Some(args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect());
-            prepare_results(func, &sizes, args, results);
-        }
-        self.pass(entry, args)?;
+        let refused = |error| Error::new(ErrorKind::Arguments, error);
+        let failed = |error: Diagnostic| Error::new(ErrorKind::Run, error.at(func.span));
+        prepare_results(func, &self.check(func, args).map_err(refused)?.results, results);
+        self.pass(entry, args).map_err(refused)?;
         for (position, result) in results.iter_mut().enumerate() {
-            result.unshare().map_err(|error| error.at(func.span))?;
+            result.unshare().map_err(failed)?;
             let bytes = result.bytes_mut();
             self.arena.lend(position, bytes.as_mut_ptr().expose_provenance(), bytes.len());
         }
         // SAFETY: the arguments suit the signature. They and the results are borrowed for the call,
-        // and `bytes_mut` has made each that is written the only user of its memory. The program,
-        // which has the code and the tables, is borrowed while this caller is taken.
-        unsafe { self.arena.run(entry)? };
+        // and each that is written is the only user of its memory. The program, which has the code
+        // and the tables, is borrowed while this caller is taken.
+        unsafe { self.arena.run(entry).map_err(failed)? };
         for (position, result) in results.iter_mut().enumerate() {
-            self.collect(entry, position, result).map_err(|error| error.at(func.span))?;
+            self.collect(entry, position, result).map_err(failed)?;
         }
         Ok(())
     }
 
-    fn has_checked(&self, args: &[Array]) -> bool {
-        let is_same = |((elem, shape), arg): (&(Elem, Extents), &Array)| {
-            *elem == arg.elem() && shape.iter().eq(arg.shape())
-        };
-        (self.checked.as_ref())
-            .is_some_and(|types| types.len() == args.len() && types.iter().zip(args).all(is_same))
+    fn check(&mut self, func: &Func, args: &[Arg]) -> Result<&Checked> {
+        // A parameter may be another's size, and then its type alone does not tell that they agree.
+        let is_known = self.checked.as_ref().is_some_and(|it| have_types(args, &it.types));
+        if !is_known || self.has_size_parameters {
+            let sizes = data::bind_sizes(func, args)?;
+            let types = args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect();
+            self.checked = Some(Checked { types, results: result_shapes(func, &sizes, args) });
+        }
+        Ok(self.checked.as_ref().expect("it was set above, if not before"))
     }
 
-    fn pass(&mut self, entry: &Function, args: &mut [Array]) -> Result<()> {
+    fn pass(&mut self, entry: &Routine, args: &mut [Arg]) -> Result<()> {
         let func = &entry.declared;
         for ((arg, &param), &first) in
             args.iter_mut().zip(&func.params).zip(&entry.signature.params)
@@ -88,11 +99,11 @@ impl Caller {
             let ty = &func.values[param].ty;
             let words = &mut self.arena.words[first..];
             words[0] = match (ty.in_memory(), ty.is_buffer()) {
-                (false, _) => arg.get(0).bits(),
+                (false, _) => arg.only().bits(),
                 (true, false) => arg.bytes().as_ptr().expose_provenance() as u64,
                 (true, true) => {
-                    arg.unshare().map_err(|error| error.at(func.values[param].span))?;
-                    arg.bytes_mut().as_mut_ptr().expose_provenance() as u64
+                    let start = arg.as_mut_ptr().ok_or_else(|| data::read_only(func, param))?;
+                    start.expose_provenance() as u64
                 }
             };
             words[1..].iter_mut().zip(arg.shape()).for_each(|(word, &it)| *word = it as u64);
@@ -101,7 +112,7 @@ impl Caller {
     }
 
     /// Makes `result` what the call gave at `position`. Usually the call has written it in place.
-    fn collect(&self, entry: &Function, position: usize, result: &mut Array) -> Result<()> {
+    fn collect(&self, entry: &Routine, position: usize, result: &mut Array) -> Result<()> {
         let declared = &entry.declared.results[position];
         let words = &self.arena.words[entry.signature.results[position]..];
         let (first, extents) = (words[0], &words[1..=declared.shape.len()]);
@@ -121,26 +132,45 @@ impl Caller {
     }
 }
 
-/// Gives each result an array, of the right shape where the signature tells it. That only saves a
-/// copy: the call finds memory of its own for a result that does not fit, or reports that it cannot.
-fn prepare_results(func: &Func, sizes: &[i64], args: &[Array], results: &mut Vec<Array>) {
+/// Whether the arguments have exactly these element types and shapes.
+pub fn have_types(args: &[Arg], types: &[(Elem, impl AsRef<[usize]>)]) -> bool {
+    types.len() == args.len()
+        && types.iter().zip(args).all(|((elem, shape), arg)| {
+            *elem == arg.elem() && shape.as_ref().iter().eq(arg.shape())
+        })
+}
+
+/// Whether the value of a parameter is in the shape of a parameter or a result.
+fn has_size_parameters(func: &Func) -> bool {
+    let of_params = func.params.iter().flat_map(|&param| func.values.shape(param));
+    let of_results = func.results.iter().flat_map(|result| result.shape.iter().flatten());
+    let is_scalar_param = |value| func.values[value].ty.rank() == 0 && !func.sizes.contains(&value);
+    of_params.chain(of_results).any(|size| size.any_value(is_scalar_param))
+}
+
+fn result_shapes(func: &Func, sizes: &[i64], args: &[Arg]) -> Vec<Option<Extents>> {
     let leaf = |atom: &Atom| {
         let (Atom::Value(value) | Atom::Dim(value, _)) = atom else { return 0 };
         let param = func.params.iter().position(|param| param == value).map(|at| &args[at]);
         match (atom, param) {
             (Atom::Dim(_, axis), Some(arg)) => arg.shape()[*axis] as i64,
-            (_, Some(arg)) => arg.get(0).bits().cast_signed(),
+            (_, Some(arg)) => arg.only().bits().cast_signed(),
             (_, None) => func.sizes.iter().position(|size| size == value).map_or(0, |at| sizes[at]),
         }
     };
     let extent = |size: &Option<Expr>| Some(size.as_ref()?.eval(&leaf).max(0) as usize);
-    results.resize_with(func.results.len(), || Array::scalar(false.into()));
-    for (result, declared) in results.iter_mut().zip(&func.results) {
-        if let Some(shape) = declared.shape.iter().map(extent).collect::<Option<Extents>>()
-            && (result.elem(), result.shape()) != (declared.elem, &shape)
-            && let Ok(array) = Array::zeros(declared.elem, &shape)
+    func.results.iter().map(|declared| declared.shape.iter().map(extent).collect()).collect()
+}
+
+/// Gives each result an array, of the right shape where that is known. It only saves a copy: the
+/// call finds memory of its own for a result that does not fit, or reports that it cannot.
+fn prepare_results(func: &Func, shapes: &[Option<Extents>], results: &mut Vec<Array>) {
+    results.resize_with(shapes.len(), || Array::scalar(false.into()));
+    for ((result, declared), shape) in results.iter_mut().zip(&func.results).zip(shapes) {
+        if let Some(shape) = shape
+            && (result.elem() != declared.elem || !result.shape().iter().eq(shape))
         {
-            *result = array;
+            result.refit(declared.elem, shape).ok();
         }
     }
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::arena::Arena;
-use super::{Function, State};
+use super::{Routine, State};
 use crate::codegen::{ConstantUse, Library, Plan};
 use crate::data::{Array, Weights};
 use crate::diag::Result;
@@ -42,7 +42,7 @@ impl Constants {
                 Constant::Stored(weight) => weights.load(weight, ty),
                 Constant::Computed(init, _) => {
                     if let Some(destinations) = pending.remove(init) {
-                        let init = Function::find(funcs[init], plan, library)?;
+                        let init = Routine::find(funcs[init], plan, library)?;
                         constants.compute(&init, &destinations, state)?;
                     }
                     continue;
@@ -82,7 +82,7 @@ impl Constants {
     }
 
     /// Runs an `init` function, in an arena that is freed straight after.
-    fn compute(&self, init: &Function, destinations: &[Destination], state: &State) -> Result<()> {
+    fn compute(&self, init: &Routine, destinations: &[Destination], state: &State) -> Result<()> {
         let mut arena = Arena::new(init, state, &self.addresses);
         for &Destination { result, constant, bytes } in destinations {
             arena.lend(result, self.addresses[constant], bytes);

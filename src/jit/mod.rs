@@ -1,19 +1,36 @@
-//! Compiles a lowered module for this machine, loads it, and calls it on arrays.
+//! Opens programs, compiles them for this machine, and calls them.
+//!
+//! [`Code`] is a program as it was read, and a [`Function`] of it is all that most callers need.
+//! That makes an [`Instance`] for each shape that it compiles for, and a [`Program`] of each.
 
 mod arena;
 mod caller;
+mod code;
 mod constants;
+pub(crate) mod crash;
+mod error;
+mod function;
+pub(crate) mod guard;
+mod instance;
 mod link;
+mod settings;
+
+pub use code::{Bundle, Code};
+pub use error::{Error, ErrorKind};
+pub use function::Function;
+pub use instance::Instance;
+pub use settings::Settings;
 
 use crate::codegen::abi::{Counter, Signature};
 use crate::codegen::runtime::MOST_THREADS;
 use crate::codegen::{self, Library, Plan, Timed};
-use crate::data::Array;
+use crate::data::{Arg, Array};
 use crate::diag::{Result, Span};
 use crate::ir::{Block, Func, Module, Name};
 use crate::target::Target;
 use caller::Callers;
 use constants::Constants;
+use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How to compile and run.
@@ -45,7 +62,7 @@ pub struct KernelTime {
 /// A function that is ready to call, from any number of threads at once.
 #[derive(Debug)]
 pub struct Program {
-    entry: Function,
+    entry: Routine,
     state: State,
     constants: Constants,
     timed: Vec<Timed>,
@@ -56,7 +73,7 @@ pub struct Program {
 
 /// One compiled function.
 #[derive(Debug)]
-struct Function {
+struct Routine {
     /// Its declaration, without a body.
     declared: Func,
     signature: Signature,
@@ -92,7 +109,7 @@ impl Program {
         };
         let constants = Constants::load(module, &plan, &library, &state)?;
         state.counters.fill_with(Counter::default);
-        let entry = Function::find(entry, &plan, &library)?;
+        let entry = Routine::find(entry, &plan, &library)?;
         let callers = Callers::default();
         Ok(Program { entry, state, constants, timed: plan.timed, callers, _library: library })
     }
@@ -107,6 +124,21 @@ impl Program {
     /// As [`call`](Self::call), but it reuses the arrays in `results` where they fit. So a call with
     /// the shapes of the one before allocates nothing. After an error, `results` holds anything.
     pub fn call_into(&self, args: &mut [Array], results: &mut Vec<Array>) -> Result<()> {
+        let func = &self.entry.declared;
+        let mut views = SmallVec::<[Arg; 8]>::new();
+        for (position, array) in args.iter_mut().enumerate() {
+            views.push(match func.params.get(position).map(|&param| &func.values[param]) {
+                Some(param) if param.ty.is_buffer() => {
+                    array.unshare().map_err(|error| error.at(param.span))?;
+                    array.into()
+                }
+                _ => (&*array).into(),
+            });
+        }
+        self.run(&mut views, results).map_err(Error::into_first)
+    }
+
+    fn run(&self, args: &mut [Arg], results: &mut Vec<Array>) -> Result<(), Error> {
         self.callers.take(self).call(&self.entry, args, results)
     }
 
@@ -122,10 +154,10 @@ impl Program {
     }
 }
 
-impl Function {
-    fn find(func: &Func, plan: &Plan, library: &Library) -> Result<Function> {
+impl Routine {
+    fn find(func: &Func, plan: &Plan, library: &Library) -> Result<Routine> {
         let (symbol, signature) = plan.function(&func.name);
         let declared = Func { body: Block::default(), ..func.clone() };
-        Ok(Function { declared, signature: signature.clone(), address: library.address(symbol)? })
+        Ok(Routine { declared, signature: signature.clone(), address: library.address(symbol)? })
     }
 }

@@ -5,6 +5,7 @@
 
 use crate::ir::{ops, *};
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use std::rc::Rc;
 
 /// Enough integers for the sizes of a `Split` into many parts.
@@ -54,9 +55,17 @@ impl From<Expr> for Element {
 #[derive(Clone, Debug)]
 pub struct Known {
     pub elements: Rc<[Element]>,
-    /// Whether they follow from an argument's value. The code must then still compute them: they
-    /// serve only where an op needs a shape, an axis or the like.
-    pub is_given: bool,
+    /// The arguments from whose values they follow. If there is one, the code must still compute
+    /// them: they serve only where an op needs a shape, an axis or the like.
+    given: Arguments,
+}
+
+/// A set of arguments, as the union of each one's [`bit`].
+pub type Arguments = u64;
+
+/// The set of the argument at `position`. Those past the last bit share it.
+pub fn bit(position: usize) -> Arguments {
+    1 << position.min(Arguments::BITS as usize - 1)
 }
 
 impl Known {
@@ -72,17 +81,31 @@ pub fn small_count(ty: &Type) -> Option<usize> {
 }
 
 #[derive(Default)]
-pub struct Knowledge(FxHashMap<Value, Known>);
+pub struct Knowledge {
+    known: FxHashMap<Value, Known>,
+    /// The arguments whose values the import has looked at.
+    pub relied_on: Cell<Arguments>,
+}
 
 impl Knowledge {
-    pub fn set(&mut self, value: Value, elements: impl Iterator<Item = Element>, is_given: bool) {
-        self.0.insert(value, Known { elements: elements.collect(), is_given });
+    pub fn set(&mut self, value: Value, elements: impl Iterator<Item = Element>, given: Arguments) {
+        self.known.insert(value, Known { elements: elements.collect(), given });
     }
 
+    /// What is known for the arguments at hand, on which the import then relies.
     pub fn get(&self, operand: Operand, values: &Values) -> Option<Known> {
-        let only = |element| Known { elements: [element].into(), is_given: false };
+        self.peek(operand, values).inspect(|known| self.relied_on.update(|set| set | known.given))
+    }
+
+    /// What is known whatever the arguments.
+    pub fn get_fixed(&self, operand: Operand, values: &Values) -> Option<Known> {
+        self.peek(operand, values).filter(|known| known.given == 0)
+    }
+
+    fn peek(&self, operand: Operand, values: &Values) -> Option<Known> {
+        let only = |element| Known { elements: [element].into(), given: 0 };
         match operand {
-            Operand::Value(value) => self.0.get(&value).cloned().or_else(|| {
+            Operand::Value(value) => self.known.get(&value).cloned().or_else(|| {
                 (values[value].ty == Type::INDEX).then(|| only(Element::Size(value.into())))
             }),
             _ => operand.as_literal().map(Element::Literal).map(only),
@@ -102,16 +125,16 @@ impl Knowledge {
             definition = Some(b.block(|b| ops::define(b, &stmt.op).unwrap_or_default()));
         }
         let local = FxHashMap::default();
-        let mut run = Evaluation { values, outer: self, local, is_given: false, fuel: FUEL };
+        let mut run = Evaluation { values, outer: self, local, given: 0, fuel: FUEL };
         let results: Option<Vec<_>> = match &definition {
             Some(block) => run.block(block),
             None => run.stmt(stmt),
         };
-        let is_given = run.is_given;
+        let given = run.given;
         values.truncate(count);
         for (&result, elements) in stmt.results.iter().zip(results.into_iter().flatten()) {
             if elements.is_empty() || elements.iter().any(|element| *element != Element::Unknown) {
-                self.0.insert(result, Known { elements, is_given });
+                self.known.insert(result, Known { elements, given });
             }
         }
     }
@@ -124,7 +147,7 @@ struct Evaluation<'e> {
     values: &'e Values,
     outer: &'e Knowledge,
     local: FxHashMap<Value, Elements>,
-    is_given: bool,
+    given: Arguments,
     fuel: usize,
 }
 
@@ -205,10 +228,10 @@ impl Evaluation<'_> {
         if let Some(elements) = operand.as_value().and_then(|value| self.local.get(&value)) {
             return Some(elements.clone());
         }
-        let Some(known) = self.outer.get(operand, self.values) else {
+        let Some(known) = self.outer.peek(operand, self.values) else {
             return Some(vec![Element::Unknown; small_count(&self.values.ty(operand))?].into());
         };
-        self.is_given |= known.is_given;
+        self.given |= known.given;
         Some(known.elements)
     }
 

@@ -25,9 +25,9 @@ mod signature;
 mod storage;
 mod support;
 
-use crate::data::{self, Array, unreadable};
+use crate::data::{self, Arg, unreadable};
 use crate::diag::{Diagnostic, Result, Source};
-use crate::ir::{Block, Exit, Expr, Func, Module, ResultType, Shape, Type, Value};
+use crate::ir::{Block, Exit, Expr, Func, Module, Name, ResultType, Shape, Type, Value};
 use crate::transform::{remove_dead_code, specialize};
 use bytes::Bytes;
 use emitter::Emitter;
@@ -50,6 +50,8 @@ pub struct Model {
     opset: i64,
     /// Where external data is.
     folder: PathBuf,
+    /// Files of external data that are in memory already, and so are not looked for on disk.
+    pub files: FxHashMap<Name, Bytes>,
     listing: Listing,
 }
 
@@ -60,7 +62,12 @@ pub enum Inputs<'a> {
     Any(&'a [(Value, i64)]),
     /// These arguments. Others must have the same shapes, and the same values where those act as
     /// shapes, axes or conditions.
-    Given(&'a [Array]),
+    Given(&'a [Arg<'a>]),
+}
+
+/// Whether `path` names an ONNX model.
+pub fn is_model(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
 }
 
 impl Model {
@@ -85,6 +92,7 @@ impl Model {
             opset: support::opset(&opsets)?.unwrap_or(support::NEWEST_OPSET),
             function_positions: functions.iter().map(key).zip(0..).collect(),
             folder: path.parent().unwrap_or(Path::new("")).into(),
+            files: FxHashMap::default(),
             listing: Listing::new(&path.to_string_lossy(), &graph, &functions),
             graph,
             functions,
@@ -105,13 +113,23 @@ impl Model {
     /// Translates the model into a valid module, whose entry is `@main`. The module holds the
     /// weights, and its text would look for them in `weight_file`.
     pub fn import(&self, inputs: Inputs, weight_file: &str) -> Result<Module> {
+        self.import_pinning(inputs, weight_file).map(|(module, _)| module)
+    }
+
+    /// As [`import`](Self::import), with the positions of the given arguments whose values the
+    /// module relies on.
+    pub fn import_pinning(
+        &self,
+        inputs: Inputs,
+        weight_file: &str,
+    ) -> Result<(Module, Vec<usize>)> {
         let mut func = self.specialized_signature(inputs)?;
-        let storage = storage::Storage::new(&self.folder);
+        let storage = storage::Storage::new(&self.folder, self.files.clone());
         let mut g = Emitter::new(std::mem::take(&mut func.values), storage, weight_file);
         if let Inputs::Given(args) = inputs {
-            for (&param, arg) in func.params.iter().zip(args) {
+            for (position, (&param, arg)) in func.params.iter().zip(args).enumerate() {
                 if arg.shape().len() <= 1 && known::small_count(&g.values[param].ty).is_some() {
-                    g.knowledge.set(param, arg.iter().map(Element::Literal), true);
+                    g.knowledge.set(param, arg.iter().map(Element::Literal), known::bit(position));
                 }
             }
         }
@@ -126,6 +144,9 @@ impl Model {
         let params: Vec<_> = func.params.iter().map(|&param| Tensor(param.into())).collect();
         let outputs = Scope::new(&frame).graph(&mut g, &self.graph, &params)?;
         g.refuse_sequences(&outputs)?;
+
+        let relied_on = g.knowledge.relied_on.get();
+        let pinned = (0..params.len()).filter(|&at| relied_on & known::bit(at) != 0).collect();
 
         let sizes: FxHashSet<_> = func.sizes.iter().collect();
         let declared =
@@ -143,7 +164,23 @@ impl Model {
         let mut module =
             Module { funcs, directory: self.folder.clone(), held: Arc::new(g.weights) };
         module.retain_reachable("main");
-        Ok(module)
+        Ok((module, pinned))
+    }
+
+    /// Checks that arguments suit the model's inputs.
+    pub fn check_arguments(&self, args: &[Arg]) -> Result<()> {
+        data::bind_sizes(&signature::declare(self, Sums::Free)?, args).map(drop)
+    }
+
+    /// Maps the files of external data. One that cannot be mapped is an error only in an import.
+    pub fn map_external_files(&self) -> FxHashMap<Name, Bytes> {
+        let mut storage = storage::Storage::new(&self.folder, self.files.clone());
+        storage.map_graph(&self.graph);
+        for function in &self.functions {
+            let own = function.nodes.iter().flat_map(|node| &node.attributes);
+            own.chain(&function.defaults).for_each(|attribute| storage.map_attribute(attribute));
+        }
+        storage.files
     }
 
     fn specialized_signature(&self, inputs: Inputs) -> Result<Func> {
@@ -154,8 +191,8 @@ impl Model {
                 Ok(func)
             }
             Inputs::Given(args) => {
+                self.check_arguments(args)?;
                 let mut func = signature::declare(self, Sums::Free)?;
-                data::bind_arguments(&func, args)?;
                 for (&param, arg) in func.params.iter().zip(args) {
                     let shape: Shape = arg.shape().iter().map(|&it| (it as i64).into()).collect();
                     func.values[param].ty = Type::tensor(arg.elem(), shape);

@@ -3,7 +3,7 @@
 use super::proto;
 use crate::data::{self, Array, unreadable};
 use crate::diag::{Diagnostic, Result};
-use crate::ir::Elem;
+use crate::ir::{Elem, Name};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
@@ -35,13 +35,30 @@ pub struct Stored {
 /// Reads tensors, and maps each external file once.
 pub struct Storage {
     folder: PathBuf,
-    files: FxHashMap<String, Bytes>,
+    pub files: FxHashMap<Name, Bytes>,
 }
 
 impl Storage {
-    /// Looks for external data in `folder` alone.
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: Path::new(".").join(folder), files: FxHashMap::default() }
+    /// Looks for external data in these `files`, and then in `folder` alone.
+    pub fn new(folder: &Path, files: FxHashMap<Name, Bytes>) -> Self {
+        Self { folder: Path::new(".").join(folder), files }
+    }
+
+    /// Maps the files that a graph's tensors are in, where it can.
+    pub fn map_graph(&mut self, graph: &proto::Graph) {
+        graph.initializers.iter().for_each(|tensor| self.map_tensor(tensor));
+        graph.nodes.iter().flat_map(|node| &node.attributes).for_each(|it| self.map_attribute(it));
+    }
+
+    pub fn map_attribute(&mut self, attribute: &proto::Attribute) {
+        attribute.tensor.iter().for_each(|tensor| self.map_tensor(tensor));
+        attribute.graph.iter().for_each(|graph| self.map_graph(graph));
+    }
+
+    fn map_tensor(&mut self, tensor: &proto::Tensor) {
+        if tensor.is_external {
+            self.external(tensor, 0).ok();
+        }
     }
 
     pub fn read(&mut self, tensor: &proto::Tensor) -> Result<Stored> {
@@ -70,7 +87,7 @@ impl Storage {
         };
         let (start, length) = (number("offset", 0)?, number("length", needed)?);
         let location = entry("location").ok_or_else(|| damaged(tensor, "it has no `location`"))?;
-        let file = match self.files.entry(location.clone()) {
+        let file = match self.files.entry(location.into()) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(new) => new.insert(
                 map_within(&self.folder, location).map_err(|error| error.note(describe(tensor)))?,

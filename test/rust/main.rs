@@ -5,6 +5,7 @@ mod check;
 mod codegen_report;
 mod compiled;
 mod dataflow;
+mod embedding;
 mod generated;
 mod layout;
 mod lifting;

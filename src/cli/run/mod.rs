@@ -6,15 +6,12 @@ mod profile;
 use super::flags::{self, Optimization};
 use super::inputs::Inputs;
 use super::progress::Progress;
-use super::{Outcome, Streams, crash, files, import, load};
-use crate::analysis::size_parameters;
-use crate::codegen::{self, Output};
-use crate::data::{self, Array, npy};
-use crate::diag::{Diagnostic, Result, Source};
-use crate::ir::{Func, Module, Value};
-use crate::passes::Pipeline;
-use crate::target::Target;
-use crate::{interp, jit, onnx, transform};
+use super::{Outcome, Streams, files, open};
+use crate::codegen::Output;
+use crate::data::{Arg, Array, npy};
+use crate::diag::{Diagnostic, Result};
+use crate::jit::{Code, Settings};
+use crate::{interp, onnx};
 use clap::{ArgGroup, Parser};
 use rustc_hash::FxHashSet;
 use std::ffi::OsString;
@@ -28,8 +25,6 @@ Examples:
   torsh-run model.tir -entry=dense -input='x=[[1, 2], [3, 4]]' -random-inputs -dim=O=3
   torsh-run model.tir -random-inputs -dim=N=128 -check
   torsh-run model.tir -random-inputs -dim=N=1024 -bench -threads=1";
-
-const DEFAULT_LEVEL: u8 = 3;
 
 /// Compile a function of a .tir module, or an ONNX model, and run it.
 #[derive(Parser)]
@@ -97,65 +92,43 @@ struct Flags {
 pub fn run(args: Vec<OsString>, streams: &mut Streams) -> u8 {
     flags::dispatch(args, streams, |flags: &Flags, streams| {
         let opened = Instant::now();
-        let (source, loaded) = if files::is_model(&flags.file) {
-            let model = onnx::Model::open(&flags.file)?;
-            (model.source().clone(), load_model(flags, &model, opened))
-        } else {
-            let source = files::read_source(&flags.file, streams.input)?;
-            let loaded = load_text(flags, &source, opened);
-            (source, loaded)
-        };
-        let outcome = loaded.and_then(|loaded| execute(flags, &source, loaded, streams));
-        streams.report(&source, outcome)
+        let code = open(&flags.file, streams)?;
+        let outcome = execute(flags, &code, opened.elapsed(), streams);
+        streams.report(code.source(), outcome)
     })
 }
 
-/// A module, the arguments for its entry, and the time that loading the module took.
-type Loaded = (Module, Vec<Array>, Duration);
+fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Streams) -> Outcome {
+    let entry = flags.entry.as_deref();
+    let args = flags.inputs.arguments(&code.signature(entry)?)?;
+    let settings = Settings {
+        triple: flags.mtriple.clone(),
+        threads: flags.threads.map(usize::from),
+        profile: flags.profile,
+        ..flags.optimization.settings()
+    };
 
-fn load_text(flags: &Flags, source: &Source, opened: Instant) -> Outcome<Loaded> {
-    let module = load(source, files::folder(&flags.file))?;
-    let load_time = opened.elapsed();
-    let args = flags.inputs.arguments(module.entry(flags.entry.as_deref())?)?;
-    Ok((module, args, load_time))
-}
-
-fn load_model(flags: &Flags, model: &onnx::Model, opened: Instant) -> Outcome<Loaded> {
-    let decode_time = opened.elapsed();
-    let args = flags.inputs.arguments(&model.signature()?)?;
-    let (_progress, start) = (Progress::start("importing"), Instant::now());
-    let weight_file = import::weight_path(&flags.file);
-    let module = model.import(onnx::Inputs::Given(&args), &weight_file.to_string_lossy())?;
-    Ok((module, args, decode_time + start.elapsed()))
-}
-
-fn execute(flags: &Flags, source: &Source, loaded: Loaded, streams: &mut Streams) -> Outcome {
-    let (module, args, load_time) = loaded;
-    let func = module.entry(flags.entry.as_deref())?;
-    let mut sizes: Vec<_> =
-        func.sizes.iter().copied().zip(data::bind_arguments(func, &args)?).collect();
-    sizes.extend(
-        size_parameters(func)
-            .into_iter()
-            .map(|at| (func.params[at], args[at].get(0).to_int() as i64)),
-    );
+    let (start, mut progress) = (Instant::now(), Progress::start("importing"));
+    let views: Vec<_> = args.iter().map(Arg::from).collect();
+    let instance = code.instance(entry, onnx::Inputs::Given(&views))?;
     if flags.print_llvm || flags.print_asm {
-        let (lowered, target) = lower(flags, source, &module, func, &sizes)?;
         let output = if flags.print_llvm { Output::LlvmIr } else { Output::Assembly };
-        let generate = || codegen::emit(&lowered, &target, output);
-        let listing = crash::generate_code(&lowered, &func.name, &target, generate)?;
+        let listing = instance.emit(&settings, &mut progress, output)?;
+        drop(progress);
         return streams.print(String::from_utf8_lossy(&listing));
     }
-    let compile_start = Instant::now();
     let compiled =
-        (!flags.interpret).then(|| compile(flags, source, &module, func, &sizes)).transpose()?;
-    let compile_time = load_time + compile_start.elapsed();
+        (!flags.interpret).then(|| instance.compile(&settings, &mut progress)).transpose()?;
+    drop(progress);
+    let compile_time = open_time + start.elapsed();
+
+    let (module, func) = (instance.module(), instance.func());
     let mut call_count = 0;
     let mut call = |args: &mut [Array], results: &mut Vec<Array>| {
         call_count += 1;
         match &compiled {
             Some((_, program)) => program.call_into(args, results),
-            None => interp::call(&module, &func.name, args).map(|new| *results = new),
+            None => interp::call(module, &func.name, args).map(|new| *results = new),
         }
     };
 
@@ -165,7 +138,7 @@ fn execute(flags: &Flags, source: &Source, loaded: Loaded, streams: &mut Streams
         let outputs =
             call(&mut updated, &mut results).map(|()| interp::outputs(func, &results, &updated));
         if flags.check {
-            interp::check(&module, func, &args, outputs.as_deref())?;
+            interp::check(module, func, &args, outputs.as_deref())?;
         }
         match &flags.output {
             Some(folder) => write_outputs(folder, &outputs?)?,
@@ -176,7 +149,7 @@ fn execute(flags: &Flags, source: &Source, loaded: Loaded, streams: &mut Streams
     if is_timed {
         let times = bench::measure(func, &args, &mut call)?;
         let kernels = compiled.as_ref().filter(|_| flags.profile).map(|(lowered, program)| {
-            profile::Profile::new(source, lowered, &program.profile(), call_count)
+            profile::Profile::new(code.source(), lowered, &program.profile(), call_count)
         });
         if flags.json {
             let mut object = times.to_json(compile_time);
@@ -187,51 +160,6 @@ fn execute(flags: &Flags, source: &Source, loaded: Loaded, streams: &mut Streams
         streams.print(times.summary(compile_time))?;
     }
     Ok(())
-}
-
-/// Gives the lowered module and its code, for a call of `entry` with these values of its sizes.
-fn compile(
-    flags: &Flags,
-    source: &Source,
-    module: &Module,
-    entry: &Func,
-    sizes: &[(Value, i64)],
-) -> Outcome<(Module, jit::Program)> {
-    let (module, target) = lower(flags, source, module, entry, sizes)?;
-    let _progress = Progress::start("generating code");
-    let threads = flags.threads.map(usize::from);
-    let options = jit::Options { target, threads, profile: flags.profile };
-    let generate = || jit::Program::new(&module, &entry.name, &options);
-    let program = crash::generate_code(&module, &entry.name, &options.target, generate)?;
-    Ok((module, program))
-}
-
-/// Specialises and optimises what `entry` needs, and gives that and the target it is for.
-fn lower(
-    flags: &Flags,
-    source: &Source,
-    module: &Module,
-    entry: &Func,
-    sizes: &[(Value, i64)],
-) -> Outcome<(Module, Target)> {
-    let target = codegen::target_for(flags.optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
-    let mut module = module.clone();
-    module.retain_reachable(&entry.name);
-    for func in module.funcs.iter_mut().filter(|func| func.name == entry.name) {
-        transform::specialize(func, sizes);
-    }
-
-    let mut context = flags.optimization.context(&target, source);
-    context.entry = Some(entry.name.clone());
-    context.threads = flags.threads.map_or(context.threads, usize::from);
-    let mut pipeline =
-        flags.optimization.pipeline()?.unwrap_or_else(|| Pipeline::level(DEFAULT_LEVEL));
-    if flags.optimization.passes.is_some() {
-        pipeline = pipeline.then(Pipeline::level(0));
-    }
-    let (input, mut progress) = (module.clone(), Progress::start("optimising"));
-    crash::run_passes(&pipeline, &mut module, || input, &mut context, &mut progress, |_| ())??;
-    Ok((module, target))
 }
 
 /// The results one after another, and then each `mut` argument under its name.

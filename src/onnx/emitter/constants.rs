@@ -49,7 +49,7 @@ impl Emitter {
         let weight = WeightName { file: Some(self.weights.file.clone()), name: name.clone() };
         let tensor = self.statement(Op::Const(Constant::Stored(weight)), Some(&ty))?[0];
         if let (Some(_), Some(value)) = (small_count(&ty), tensor.0.as_value()) {
-            self.knowledge.set(value, elements.map(Element::Literal), false);
+            self.knowledge.set(value, elements.map(Element::Literal), 0);
         }
         Ok(tensor)
     }
@@ -61,14 +61,14 @@ impl Emitter {
         verify::check_rank(ty.rank())?;
         let constant = Op::Const(Constant::Inline(elements.as_slice().into()));
         let value = self.build(|b| b.emit(constant, ty.clone()));
-        self.knowledge.set(value, elements.into_iter().map(Element::Literal), false);
+        self.knowledge.set(value, elements.into_iter().map(Element::Literal), 0);
         Ok(Tensor(value.into()))
     }
 
     /// A constant with the elements of `value`, if they are known and few, or else the value.
     pub(super) fn folded(&mut self, value: Value) -> Result<Tensor> {
-        let known = self.knowledge.get(value.into(), &self.values);
-        let few = known.filter(|known| !known.is_given && known.elements.len() <= MOST_INLINE);
+        let known = self.knowledge.get_fixed(value.into(), &self.values);
+        let few = known.filter(|known| known.elements.len() <= MOST_INLINE);
         match few.and_then(|known| known.literals()) {
             Some(elements) => self.inline(&self.values.ty(value), elements),
             None => Ok(Tensor(value.into())),
@@ -85,7 +85,7 @@ impl Emitter {
         let parts = sizes.iter().map(|size| Formula::from(size).reshape([1]));
         let vector = self.emit(op("concat", parts))?;
         if let Some(value) = vector.0.as_value() {
-            self.knowledge.set(value, sizes.iter().cloned().map(Element::from), false);
+            self.knowledge.set(value, sizes.iter().cloned().map(Element::from), 0);
         }
         Ok(vector)
     }

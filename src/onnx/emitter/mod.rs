@@ -43,7 +43,7 @@ impl Emitter {
             span: Span::default(),
             funcs: Vec::new(),
             knowledge: Knowledge::default(),
-            weights: HeldWeights { file: file.into(), tensors: FxHashMap::default() },
+            weights: HeldWeights { file: file.into(), ..HeldWeights::default() },
             weight_names: FxHashMap::default(),
             storage,
             sequences: FxHashMap::default(),

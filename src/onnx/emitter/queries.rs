@@ -139,7 +139,7 @@ impl Emitter {
     /// Whether no element of a tensor of integers is negative, whatever the arguments.
     pub fn are_natural(&self, x: Tensor) -> bool {
         let is_natural = |it: &Element| it.size().is_some_and(|size| self.is_natural(&size));
-        let known = self.knowledge.get(x.0, &self.values).filter(|known| !known.is_given);
+        let known = self.knowledge.get_fixed(x.0, &self.values);
         !self.elem(x).is_signed() || known.is_some_and(|it| it.elements.iter().all(is_natural))
     }
 }

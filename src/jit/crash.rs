@@ -3,8 +3,8 @@
 //! A run that goes well pays for one verification. Only after a failure are the passes run again,
 //! one at a time, since the one that panics may not be the one at fault.
 
-use super::{Failure, Outcome};
-use crate::diag::Result;
+use super::{Error, ErrorKind};
+use crate::diag::{Diagnostic, Result};
 use crate::ir::{self, Module};
 use crate::passes::{Context, Instrument, Pipeline};
 use crate::syntax;
@@ -25,7 +25,7 @@ pub fn run_passes<T>(
     cx: &mut Context,
     hooks: &mut dyn Instrument,
     finish: impl FnOnce(&Module) -> T,
-) -> Outcome<Result<T>> {
+) -> Result<Result<T>, Error> {
     let run = || {
         let outcome = pipeline.run_with(module, cx, hooks);
         let module = &*module;
@@ -58,7 +58,7 @@ pub fn run_passes<T>(
         return Err(report(&problem, &before, "torsh-opt", &flags, &cx.target));
     }
     let outcome = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    Ok(ir::verify(module).into_iter().next().map_or(outcome, Err))
+    Ok(outcome.and_then(|finished| ir::verify(module).into_iter().next().map_or(Ok(finished), Err)))
 }
 
 /// Runs `generate`, which makes code for the function `entry` of a lowered module.
@@ -67,7 +67,7 @@ pub fn generate_code<T>(
     entry: &str,
     target: &Target,
     generate: impl FnOnce() -> Result<T>,
-) -> Outcome<T> {
+) -> Result<T, Error> {
     let outcome = catch_unwind(AssertUnwindSafe(generate)).map_err(|panic| {
         let problem = format!("code generation {}", panicked(&*panic));
         let flags = format!("-entry='{entry}' -random-inputs -O0 -print-asm");
@@ -81,7 +81,7 @@ fn panicked(panic: &(dyn Any + Send)) -> String {
     format!("panicked: {}", message.or(panic.downcast_ref().copied()).unwrap_or("with no message"))
 }
 
-fn report(problem: &str, input: &Module, tool: &str, flags: &str, target: &Target) -> Failure {
+fn report(problem: &str, input: &Module, tool: &str, flags: &str, target: &Target) -> Error {
     let save = || -> io::Result<String> {
         let new = tempfile::Builder::new().prefix("torsh-bug-").suffix(".tir").tempfile()?;
         let (mut file, path) = new.keep()?;
@@ -96,7 +96,7 @@ fn report(problem: &str, input: &Module, tool: &str, flags: &str, target: &Targe
         Ok(command) => format!("Its input is saved. To reproduce it, run:\n  {command}"),
         Err(cause) => format!("Its input could not be saved: {cause}"),
     };
-    Failure::Bug(format!("internal error: {problem}\n{advice}\n"))
+    Error::new(ErrorKind::Bug, Diagnostic::error(format!("internal error: {problem}\n{advice}\n")))
 }
 
 #[cfg(test)]
@@ -111,7 +111,9 @@ mod tests {
         let module = syntax::parse(&Source::new("", text)).unwrap();
         let target = crate::codegen::target_for(None, None).unwrap();
         let outcome = generate_code::<()>(&module, "twice", &target, || panic!("on purpose"));
-        let Err(Failure::Bug(report)) = outcome else { panic!("it is reported as a bug") };
+        let error = outcome.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Bug);
+        let report = error.to_string();
         assert!(report.starts_with("internal error: code generation panicked: on purpose\n"));
 
         let words = report.lines().last().unwrap().split_whitespace();
