@@ -18,6 +18,7 @@ mod settings;
 pub use code::{Bundle, Code};
 pub use error::{Error, ErrorKind};
 pub use function::Function;
+pub use guard::delaying_fork;
 pub use instance::Instance;
 pub use settings::Settings;
 
