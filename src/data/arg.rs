@@ -102,6 +102,11 @@ impl<'a> Arg<'a> {
         self.bytes().chunks_exact(self.elem.bytes()).map(|bytes| read(self.elem, bytes))
     }
 
+    /// The same elements, read-only.
+    pub(crate) fn shared(&self) -> Arg<'_> {
+        Arg { elem: self.elem, shape: self.shape.clone(), memory: Memory::Shared(self.bytes()) }
+    }
+
     /// The value of an argument of rank 0.
     pub(crate) fn only(&self) -> Scalar {
         read(self.elem, self.bytes())
@@ -131,16 +136,10 @@ impl From<Scalar> for Arg<'_> {
 }
 
 impl<'a> From<&'a Array> for Arg<'a> {
+    #[inline]
     fn from(array: &'a Array) -> Self {
         let shape = SmallVec::from_slice(array.shape());
         Self { elem: array.elem(), shape, memory: Memory::Shared(array.bytes()) }
-    }
-}
-
-impl<'a> From<&'a mut Array> for Arg<'a> {
-    fn from(array: &'a mut Array) -> Self {
-        let shape = SmallVec::from_slice(array.shape());
-        Self { elem: array.elem(), shape, memory: Memory::Mutable(array.bytes_mut()) }
     }
 }
 
@@ -167,12 +166,12 @@ fn read(elem: Elem, bytes: &[u8]) -> Scalar {
 
 #[inline]
 fn check_fit(elem: Elem, shape: &[usize], bytes: &[u8]) -> Result<()> {
-    let problem = if Array::size_in_bytes(elem, shape) != Ok(bytes.len()) {
-        format!("{} elements do not make", bytes.len() as f64 / elem.bytes() as f64)
-    } else if bytes.as_ptr().addr() & (elem.bytes() - 1) != 0 && !bytes.is_empty() {
-        "these bytes are not aligned for".into()
-    } else {
-        return Ok(());
+    let is_aligned = bytes.as_ptr().addr() & (elem.bytes() - 1) == 0 || bytes.is_empty();
+    let problem = match Array::size_in_bytes(elem, shape) {
+        Ok(size) if size == bytes.len() && is_aligned => return Ok(()),
+        Ok(size) if size == bytes.len() => "these bytes are not aligned for".into(),
+        Ok(_) => format!("{} elements do not make", bytes.len() as f64 / elem.bytes() as f64),
+        Err(_) => "size overflow: no tensor may be as large as".into(),
     };
     Err(Diagnostic::error(format!("{problem} `{}`", show_type(elem, shape))))
 }

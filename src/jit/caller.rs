@@ -1,7 +1,8 @@
-//! Calls compiled code on slices: checks and passes the arguments, and collects the results.
+//! Calls compiled code on arrays or slices: checks and passes the arguments, and collects the results.
 #![allow(unsafe_code)]
 
 use super::arena::Arena;
+use super::argument::{Argument, have_types};
 use super::{Error, ErrorKind, Program, Routine};
 use crate::data::{self, Arg, Array};
 use crate::diag::{Diagnostic, Result};
@@ -57,7 +58,7 @@ impl Caller {
     pub fn call(
         &mut self,
         entry: &Routine,
-        args: &mut [Arg],
+        args: &mut [impl Argument],
         results: &mut Vec<Array>,
     ) -> Result<(), Error> {
         let func = &entry.declared;
@@ -80,10 +81,11 @@ impl Caller {
         Ok(())
     }
 
-    fn check(&mut self, func: &Func, args: &[Arg]) -> Result<&Checked> {
+    fn check(&mut self, func: &Func, args: &[impl Argument]) -> Result<&Checked> {
         // A parameter may be another's size, and then its type alone does not tell that they agree.
         let is_known = self.checked.as_ref().is_some_and(|it| have_types(args, &it.types));
         if !is_known || self.has_size_parameters {
+            let args: &[_] = &args.iter().map(Argument::view).collect::<Vec<_>>();
             let sizes = data::bind_sizes(func, args)?;
             let types = args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect();
             self.checked = Some(Checked { types, results: result_shapes(func, &sizes, args) });
@@ -91,7 +93,7 @@ impl Caller {
         Ok(self.checked.as_ref().expect("it was set above, if not before"))
     }
 
-    fn pass(&mut self, entry: &Routine, args: &mut [Arg]) -> Result<()> {
+    fn pass(&mut self, entry: &Routine, args: &mut [impl Argument]) -> Result<()> {
         let func = &entry.declared;
         for ((arg, &param), &first) in
             args.iter_mut().zip(&func.params).zip(&entry.signature.params)
@@ -100,11 +102,8 @@ impl Caller {
             let words = &mut self.arena.words[first..];
             words[0] = match (ty.in_memory(), ty.is_buffer()) {
                 (false, _) => arg.only().bits(),
-                (true, false) => arg.bytes().as_ptr().expose_provenance() as u64,
-                (true, true) => {
-                    let start = arg.as_mut_ptr().ok_or_else(|| data::read_only(func, param))?;
-                    start.expose_provenance() as u64
-                }
+                (true, false) => arg.start().expose_provenance() as u64,
+                (true, true) => arg.start_mut(func, param)?.expose_provenance() as u64,
             };
             words[1..].iter_mut().zip(arg.shape()).for_each(|(word, &it)| *word = it as u64);
         }
@@ -130,14 +129,6 @@ impl Caller {
         }
         Ok(())
     }
-}
-
-/// Whether the arguments have exactly these element types and shapes.
-pub fn have_types(args: &[Arg], types: &[(Elem, impl AsRef<[usize]>)]) -> bool {
-    types.len() == args.len()
-        && types.iter().zip(args).all(|((elem, shape), arg)| {
-            *elem == arg.elem() && shape.as_ref().iter().eq(arg.shape())
-        })
 }
 
 /// Whether the value of a parameter is in the shape of a parameter or a result.

@@ -1,5 +1,6 @@
 //! A function that takes arguments of any shape, and compiles only a few times for all of them.
 
+use super::argument::have_types;
 use super::guard::delaying_fork;
 use super::{Code, Error, ErrorKind, Program, Settings};
 use crate::data::{self, Arg, Array};
@@ -169,7 +170,7 @@ impl Function {
 
 impl Variant {
     fn suits(&self, args: &[Arg]) -> bool {
-        super::caller::have_types(args, &self.types)
+        have_types(args, &self.types)
             && self.pinned.iter().all(|(at, bytes)| args[*at].bytes() == bytes)
     }
 }

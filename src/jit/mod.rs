@@ -4,6 +4,7 @@
 //! That makes an [`Instance`] for each shape that it compiles for, and a [`Program`] of each.
 
 mod arena;
+mod argument;
 mod caller;
 mod code;
 mod constants;
@@ -25,13 +26,13 @@ pub use settings::Settings;
 use crate::codegen::abi::{Counter, Signature};
 use crate::codegen::runtime::MOST_THREADS;
 use crate::codegen::{self, Library, Plan, Timed};
-use crate::data::{Arg, Array};
+use crate::data::Array;
 use crate::diag::{Result, Span};
 use crate::ir::{Block, Func, Module, Name};
 use crate::target::Target;
+use argument::Argument;
 use caller::Callers;
 use constants::Constants;
-use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How to compile and run.
@@ -125,21 +126,10 @@ impl Program {
     /// As [`call`](Self::call), but it reuses the arrays in `results` where they fit. So a call with
     /// the shapes of the one before allocates nothing. After an error, `results` holds anything.
     pub fn call_into(&self, args: &mut [Array], results: &mut Vec<Array>) -> Result<()> {
-        let func = &self.entry.declared;
-        let mut views = SmallVec::<[Arg; 8]>::new();
-        for (position, array) in args.iter_mut().enumerate() {
-            views.push(match func.params.get(position).map(|&param| &func.values[param]) {
-                Some(param) if param.ty.is_buffer() => {
-                    array.unshare().map_err(|error| error.at(param.span))?;
-                    array.into()
-                }
-                _ => (&*array).into(),
-            });
-        }
-        self.run(&mut views, results).map_err(Error::into_first)
+        self.run(args, results).map_err(Error::into_first)
     }
 
-    fn run(&self, args: &mut [Arg], results: &mut Vec<Array>) -> Result<(), Error> {
+    fn run(&self, args: &mut [impl Argument], results: &mut Vec<Array>) -> Result<(), Error> {
         self.callers.take(self).call(&self.entry, args, results)
     }
 

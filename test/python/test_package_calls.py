@@ -155,6 +155,7 @@ REFUSED = [
     (lambda: M.twice([[1], [2, 3]]), "cannot pass the argument for `%x`"),
     (lambda: M.bytes([1.5]), "an array of float64"),
     (lambda: M.bytes([256]), "256 out of bounds"),
+    (lambda: M.bytes([np.array(256)]), "256 out of bounds"),
     (lambda: M.add_to(SQUARE.copy(), SQUARE[:3]), "size mismatch"),
     (lambda: M.add_to(read_only(SQUARE.copy()), SQUARE), "`%to` is `mut`, but .* read-only"),
     (lambda: M.add_to(Foreign(read_only(SQUARE.copy())), SQUARE), "read-only"),

@@ -80,24 +80,33 @@ impl Parameter<'_> {
         if is_list && self.is_mutable() {
             return Err(self.read_only());
         }
-        let as_array = |options| -> PyResult<NumpyArray<'py>> {
-            Ok(numpy.call_method("asarray", (value,), Some(&options))?.cast_into()?)
-        };
         // Writes to a copy would be lost.
-        let array = as_array([("copy", self.is_mutable().then_some(false))].into_py_dict(py)?)?;
-        let kinds: &[u8] = match self.elem() {
-            Elem::Bool => b"b",
-            elem if elem.is_float() => b"iuf",
-            _ => b"iu",
-        };
-        if is_list && (array.is_empty() || kinds.contains(&array.dtype().kind())) {
-            let dtype = arrays::dtype(py, self.elem())?;
-            return Ok(Operand::Array(as_array([("dtype", dtype)].into_py_dict(py)?)?));
+        let options = [("copy", self.is_mutable().then_some(false))].into_py_dict(py)?;
+        let array: NumpyArray = numpy
+            .call_method("asarray", (value,), Some(&options))?
+            .cast_into()
+            .map_err(PyErr::from)?;
+        if is_list {
+            return Ok(Operand::Array(self.cast_list(array)?));
         }
         if array.ndim() == 0 && b"OSU".contains(&array.dtype().kind()) {
             return Err(self.mismatch(&format!("a `{}`", value.get_type().name()?)).into());
         }
         Ok(Operand::Array(array))
+    }
+
+    /// Gives the array that NumPy made of a list this parameter's type, if it is of a kind that can.
+    fn cast_list<'py>(self, array: NumpyArray<'py>) -> PyResult<NumpyArray<'py>> {
+        let (py, kind) = (array.py(), array.dtype().kind());
+        let elements = match self.elem() {
+            _ if array.is_empty() => array.into_any(),
+            elem if elem.is_float() && b"iuf".contains(&kind) => array.into_any(),
+            // NumPy refuses a Python integer that does not fit, but would wrap one of its own.
+            elem if elem.is_integer() && b"iu".contains(&kind) => array.call_method0("tolist")?,
+            _ => return Ok(array),
+        };
+        let dtype = arrays::dtype(py, self.elem())?;
+        Ok(py.import("numpy")?.call_method1("asarray", (elements, dtype))?.cast_into()?)
     }
 
     /// The scalar for a `bool`, an `int` or a `float`, or `None` for anything else.
