@@ -26,13 +26,18 @@ def configuration(repository: str) -> str:
     return Path(hf_hub_download(repository, "config.json")).read_text()
 
 
-def pixels(picture: Image.Image) -> NDArray[np.float32]:
-    """A batch of one: the picture's middle, scaled and normalised as the weights expect."""
+def square(picture: Image.Image) -> Image.Image:
+    """The picture's middle, scaled as the weights expect."""
     recipe = json.loads(configuration(resnet_onnx.WEIGHTS))["pretrained_cfg"]
     upright = ImageOps.exif_transpose(picture).convert("RGB")
     border = (1 - recipe["crop_pct"]) / 2
-    square = ImageOps.fit(upright, (resnet_onnx.SIDE,) * 2, Image.Resampling.BICUBIC, border)
-    values = (np.asarray(square) / 255 - recipe["mean"]) / recipe["std"]
+    return ImageOps.fit(upright, (resnet_onnx.SIDE,) * 2, Image.Resampling.BICUBIC, border)
+
+
+def pixels(picture: Image.Image) -> NDArray[np.float32]:
+    """A batch of one, normalised as the weights expect."""
+    recipe = json.loads(configuration(resnet_onnx.WEIGHTS))["pretrained_cfg"]
+    values = (np.asarray(square(picture)) / 255 - recipe["mean"]) / recipe["std"]
     return np.ascontiguousarray(values.transpose(2, 0, 1)[None], np.float32)
 
 

@@ -81,6 +81,8 @@ pub mod passes;
 
 pub mod jit;
 
+pub mod aot;
+
 pub mod cli;
 
 pub use analysis::DataFlowAnalyzer;

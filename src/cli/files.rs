@@ -55,6 +55,16 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
     outcome.map_err(|cause| unwritable(path, cause))
 }
 
+/// As [`replace`], with a whole file on the same file system, which is copied only if it must be.
+pub fn move_over(new: &Path, path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(old) if !old.is_file() => {
+            replace(path, |out| io::copy(&mut File::open(new)?, out).map(drop))
+        }
+        _ => fs::rename(new, path).map_err(|cause| unwritable(path, cause)),
+    }
+}
+
 /// The error for a file or a folder that cannot be written.
 pub fn unwritable(path: &Path, cause: io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))

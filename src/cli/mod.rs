@@ -1,5 +1,6 @@
 //! The commands. Each is a function of its arguments and its [`Streams`], which gives an exit status.
 
+mod compile;
 mod files;
 mod flags;
 mod import;
@@ -10,6 +11,7 @@ mod reduce;
 mod run;
 mod streams;
 
+pub use compile::compile;
 pub use import::import;
 pub use opt::{opt, opt_with};
 pub use reduce::reduce;

@@ -13,7 +13,7 @@ pub type Entry = unsafe extern "C" fn(context: *mut Context, words: *mut u64) ->
 pub type Status = u32;
 
 /// The faults, in the order of their codes, which start at 1.
-const FAULTS: [Fault; 7] = [
+pub const FAULTS: [Fault; 7] = [
     Fault::OutOfBounds,
     Fault::SizeMismatch,
     Fault::BadStep,

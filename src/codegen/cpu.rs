@@ -110,7 +110,8 @@ pub(super) fn has_feature(target: &Target, name: &str) -> bool {
     target.features.split(',').any(|feature| feature.strip_prefix('+') == Some(name))
 }
 
-fn architecture(triple: &str) -> &str {
+/// The first part of a triple, such as `x86_64`.
+pub fn architecture(triple: &str) -> &str {
     triple.split('-').next().unwrap_or_default()
 }
 

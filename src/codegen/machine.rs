@@ -81,12 +81,22 @@ impl<'t> Machine<'t> {
 
     /// Optimises a module and writes it out.
     pub fn emit(&self, module: &Module, output: Output) -> Vec<u8> {
+        self.optimize(module);
+        self.write(module, output)
+    }
+
+    /// Runs LLVM's passes on a module.
+    pub fn optimize(&self, module: &Module) {
         self.describe_target(module);
         debug_assert_eq!(module.verify().map_err(|error| error.to_string()), Ok(()));
         let passes = if self.effort == Effort::Full { TIDYING } else { "always-inline" };
         module
             .run_passes(passes, &self.inner, PassBuilderOptions::create())
             .expect("LLVM has them");
+    }
+
+    /// Writes out a module that has been optimised.
+    pub fn write(&self, module: &Module, output: Output) -> Vec<u8> {
         let file_type = match output {
             Output::LlvmIr => return module.print_to_string().to_bytes().to_vec(),
             Output::Assembly => FileType::Assembly,

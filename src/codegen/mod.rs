@@ -2,18 +2,21 @@
 //!
 //! `plan` cuts a module into units and places their memory, `translate` turns each unit into LLVM
 //! IR through `llvm`, and `machine` compiles that. The code follows [`abi`] and calls [`runtime`].
+//! [`export`] puts both behind C functions, in one file.
 
 pub mod abi;
 mod cpu;
+pub mod export;
 mod library;
 pub mod listing;
 mod llvm;
 mod machine;
 mod plan;
 pub mod runtime;
+mod sizes;
 mod translate;
 
-pub use cpu::{check_runs_here, target_for};
+pub use cpu::{architecture, check_runs_here, target_for};
 pub use library::Library;
 pub use machine::Output;
 pub use plan::{ConstantUse, Kind, Plan, Timed};
@@ -108,6 +111,6 @@ fn compile_batch(
 ) -> Vec<u8> {
     let context = inkwell::context::Context::create();
     let builder = llvm::Builder::new(&context, target);
-    units.iter().for_each(|unit| translate::define(&builder, plan, unit));
+    units.iter().for_each(|unit| _ = translate::define(&builder, plan, unit));
     Machine::new(target, effort).emit(&builder.module, output)
 }

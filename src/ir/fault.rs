@@ -2,6 +2,7 @@
 
 use super::Expr;
 use crate::diag::{Diagnostic, Span};
+use std::fmt::Display;
 
 /// A kind of run-time error. Each comes with two integers, `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,17 +55,20 @@ impl Fault {
 
     /// The error for the user.
     pub fn report(self, a: i64, b: i64, span: Span) -> Diagnostic {
-        let message = match self {
-            Fault::OutOfBounds => {
-                format!("index {a} is out of bounds for an axis of size {}", b.max(0))
-            }
+        let b = if self == Fault::OutOfBounds { b.max(0) } else { b };
+        Diagnostic::error(self.message(a, b)).at(span)
+    }
+
+    /// Its words. Those that mention `b` mention `a` first, so they can be a format for `printf`.
+    pub fn message(self, a: impl Display, b: impl Display) -> String {
+        match self {
+            Fault::OutOfBounds => format!("index {a} is out of bounds for an axis of size {b}"),
             Fault::SizeMismatch => format!("size mismatch: {a} is not {b}"),
             Fault::BadStep => format!("a step must be positive, but this one is {a}"),
             Fault::Empty => "this needs at least one element, but the axis is empty".into(),
             Fault::DivisionByZero => "integer division by zero".into(),
             Fault::SizeOverflow => "size overflow: a tensor may hold at most 2^48 bytes".into(),
             Fault::OutOfMemory => format!("out of memory: cannot allocate {a} bytes"),
-        };
-        Diagnostic::error(message).at(span)
+        }
     }
 }

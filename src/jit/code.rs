@@ -141,6 +141,14 @@ impl Code {
         }
     }
 
+    /// The names of a model's outputs. The results of text have none.
+    pub fn result_names(&self) -> Vec<String> {
+        match &self.form {
+            Form::Text(_) => Vec::new(),
+            Form::Model(model, _) => model.output_names(),
+        }
+    }
+
     /// The function `entry`, ready to call. With no name it is `@main`, or else the only function
     /// that nothing calls. Machine code is made at the first call.
     pub fn function(&self, entry: Option<&str>, settings: &Settings) -> Result<Function, Error> {

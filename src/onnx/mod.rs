@@ -110,6 +110,11 @@ impl Model {
         signature::declare(self, Sums::Computed)
     }
 
+    /// The name of each output, in the order of the results.
+    pub fn output_names(&self) -> Vec<String> {
+        self.graph.outputs.iter().map(|output| output.name.clone()).collect()
+    }
+
     /// Translates the model into a valid module, whose entry is `@main`. The module holds the
     /// weights, and its text would look for them in `weight_file`.
     pub fn import(&self, inputs: Inputs, weight_file: &str) -> Result<Module> {

@@ -6,6 +6,7 @@
 
 mod dice;
 mod generate;
+mod library;
 mod oracle;
 mod trial;
 
@@ -27,12 +28,16 @@ static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The size of the run that is part of the tests: about half a minute.
 const QUICK_COUNT: u64 = if cfg!(debug_assertions) { 150 } else { 500 };
+/// One program in so many is also made a C library, which takes as long as its other trials.
+const LIBRARY_ODDS: u64 = 40;
 const BATCH_SIZE: u64 = 50;
 /// A case that takes this long is taken to hang.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Set for the processes that run batches.
 const WORKER: &str = "FUZZ_WORKER";
+/// Set to make every program a C library, and try it in no other way.
+const ONLY_LIBRARIES: &str = "FUZZ_LIBRARIES";
 const FAILED: &str = "failed";
 
 fn main() -> ExitCode {
@@ -123,6 +128,13 @@ fn test(case: &Case, events: &mut Vec<String>) -> Result<(), Failure> {
         let source = torsh_opt::diag::Source::new("module", &case.text);
         return Err(format!("the program fails as written: {}", source.render(error, false)).into());
     }
+    let only_libraries = setting(ONLY_LIBRARIES, 0) != 0;
+    if only_libraries || case.seed.is_multiple_of(LIBRARY_ODDS) {
+        library::run(&oracle, events)?;
+    }
+    if only_libraries {
+        return Ok(());
+    }
     Trial::all(case).iter().try_for_each(|trial| {
         let describe = |it: Failure| Failure { message: format!("{}\n{trial}", it.message), ..it };
         trial.run(&oracle, events).map_err(describe)
@@ -133,7 +145,9 @@ fn test(case: &Case, events: &mut Vec<String>) -> Result<(), Failure> {
 fn report(case: &Case, failure: &Failure) {
     let Case { seed, arithmetic, .. } = case;
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fuzz/{seed}"));
-    let command = format!("FUZZ_FIRST={seed} FUZZ_COUNT=1 cargo test --release --test fuzz");
+    let mode =
+        env::var(ONLY_LIBRARIES).map_or(String::new(), |it| format!("{ONLY_LIBRARIES}={it} "));
+    let command = format!("{mode}FUZZ_FIRST={seed} FUZZ_COUNT=1 cargo test --release --test fuzz");
     let text = format!("seed {seed} ({arithmetic:?}): {}\nrepeat: {command}\n", failure.message);
     eprintln!("{text}files: {}\n", folder.display());
     save(&folder, case, failure, &text)

@@ -23,4 +23,7 @@ config.test_source_root = str(here)
 config.test_exec_root = str(commands / "lit")
 config.environment["PATH"] = os.pathsep.join([str(commands), llvm, config.environment["PATH"]])
 config.substitutions.append(("%{examples}", str(root / "examples")))
+warnings = "-Wall -Wextra -pedantic -Werror"
+config.substitutions.append(("%{cc}", f"cc -std=gnu99 {warnings}"))
+config.substitutions.append(("%{cxx}", f"c++ -x c++ {warnings}"))
 config.substitutions.append(("%{python}", sys.executable))

@@ -107,7 +107,7 @@ fn compile(
 ) -> Vec<(Name, (Vec<Instruction>, usize))> {
     let context = Context::create();
     let mut builder = llvm::Builder::new(&context, target);
-    builder.with_lines(|b| units.iter().for_each(|unit| translate::define(b, plan, unit)));
+    builder.with_lines(|b| units.iter().for_each(|unit| _ = translate::define(b, plan, unit)));
     let machine = Machine::new(target, effort).with_comments();
     let text = machine.emit(&builder.module, Output::Assembly);
     let assembly = assembly::read(&String::from_utf8_lossy(&text), target);

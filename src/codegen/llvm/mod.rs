@@ -2,6 +2,7 @@
 
 mod arith;
 mod convert;
+mod globals;
 mod lines;
 mod memory;
 mod register;
@@ -160,6 +161,15 @@ impl<'c> Builder<'c> {
     /// Ends the block by leaving the function.
     pub fn leave(&self, result: Raw<'c>) {
         built(self.inner.build_return(Some(&result)));
+    }
+
+    /// Leaves the function, with what `result` builds, in the rare case that `condition` holds.
+    pub fn leave_if(&self, condition: Reg<'c>, result: impl FnOnce() -> Raw<'c>) {
+        let (failed, passed) = (self.new_block("failed"), self.new_block("passed"));
+        self.branch_rarely(condition, failed, passed);
+        self.enter(failed);
+        self.leave(result());
+        self.enter(passed);
     }
 
     /// Starts the current block with a value of each of these types that depends on the way in.

@@ -6,6 +6,7 @@ use super::plan::{Kind, Plan};
 use crate::target::Target;
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module;
 
 /// `bool (Slot *, u64 bytes)`: gives a slot new memory.
 pub const GROW: &str = "torsh_grow";
@@ -44,7 +45,14 @@ impl Part {
     /// Compiles it to an object file. Its time goes to cache misses and system calls, so optimising
     /// it would only delay the first call.
     pub fn compile(self, target: &Target) -> Vec<u8> {
-        let text = match self {
+        let context = Context::create();
+        let module = parse(&context, &self.text(target));
+        Machine::new(target, Effort::Least).emit(&module, Output::Object)
+    }
+
+    /// Its LLVM IR.
+    pub(super) fn text(self, target: &Target) -> String {
+        match self {
             Part::Base => include_str!("base.ll").into(),
             Part::Pool => {
                 let pause = match has_feature(target, "sse2") {
@@ -54,12 +62,24 @@ impl Part {
                 let pool = include_str!("pool.ll");
                 format!("{pool}define internal void @relax() {{ call void {pause} ret void }}")
             }
-        };
-        let context = Context::create();
-        let text = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "runtime");
-        let module = context.create_module_from_ir(text).expect("the runtime is valid LLVM IR");
-        Machine::new(target, Effort::Least).emit(&module, Output::Object)
+        }
     }
+}
+
+/// The LLVM IR of what only a C library needs. Under the JIT, Rust code does these jobs.
+pub(super) fn library_texts(target: &Target) -> [&'static str; 4] {
+    let features = match has_feature(target, "sse2") {
+        true => include_str!("x86.ll"),
+        // All code for AArch64 runs on all such CPUs.
+        false => "define i160 @torsh.features() nounwind { ret i160 0 }",
+    };
+    [include_str!("call.ll"), include_str!("load.ll"), include_str!("threads.ll"), features]
+}
+
+/// Reads a part of the runtime.
+pub(super) fn parse<'c>(context: &'c Context, text: &str) -> Module<'c> {
+    let text = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "runtime");
+    context.create_module_from_ir(text).expect("the runtime is valid LLVM IR")
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use super::Translator;
 use crate::codegen::llvm::{Raw, Reg, Role, Spread};
+use crate::codegen::sizes::Sizes;
 use crate::ir::{Access, Atom, Expr, Fault};
 
 impl<'c> Translator<'_, 'c> {

@@ -5,6 +5,7 @@ use crate::codegen::abi::WORD;
 use crate::codegen::llvm::{Builder, Raw, Reg, Role};
 use crate::codegen::plan::{Home, Kind, Plan, Unit, is_leaf};
 use crate::codegen::runtime;
+use crate::codegen::sizes::Sizes;
 use crate::diag::Span;
 use crate::ir::{Call, Elem, Exit, Op, Operand, ScalarOp, SizeBinding, Value};
 use inkwell::attributes::AttributeLoc;
@@ -12,11 +13,11 @@ use inkwell::module::Linkage;
 use inkwell::values::FunctionValue;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Adds a unit to the builder's module.
+/// Adds a unit to the builder's module, and gives the spans that its failures may be blamed on.
 ///
 /// Its symbol only loads the addresses among its words, and calls a body that takes them as
 /// parameters: that is how LLVM is told that they are `noalias`. The body is then inlined.
-pub fn define(b: &Builder, plan: &Plan, unit: &Unit) {
+pub fn define(b: &Builder, plan: &Plan, unit: &Unit) -> Vec<Span> {
     let func = &unit.func;
     let params = func.params.iter().copied().zip(unit.signature.params.iter().copied());
     let tensors: Vec<_> = params.filter(|&(param, _)| func.values[param].ty.in_memory()).collect();
@@ -48,6 +49,7 @@ pub fn define(b: &Builder, plan: &Plan, unit: &Unit) {
         translator.bind(tensor, Datum::Memory(address));
     }
     translator.body(&params[2..fixed]);
+    translator.sites.into_inner()
 }
 
 /// A unit's function. That of a task also takes its first iteration, and the first that is not its.
@@ -83,6 +85,7 @@ impl<'a, 'c> Translator<'a, 'c> {
             data: FxHashMap::default(),
             dims: FxHashMap::default(),
             span: Span::default(),
+            sites: Default::default(),
             timer: None,
             computed_on: FxHashSet::default(),
         }

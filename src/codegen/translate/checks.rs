@@ -3,6 +3,7 @@
 use super::Translator;
 use crate::codegen::abi::{Context, Failure, WORD, status_of};
 use crate::codegen::llvm::{Raw, Reg, Role};
+use crate::codegen::sizes::Sizes;
 use crate::ir::ScalarOp::{Eq, Ge, Le, Ne};
 use crate::ir::{Combiner, Elem, Expr, Fault};
 use std::mem::offset_of;
@@ -41,11 +42,12 @@ impl<'c> Translator<'_, 'c> {
     /// Stops the run if any lane `fails`, and reports the `values` of the first that does.
     pub(super) fn fail_if(&self, fails: Reg<'c>, fault: Fault, values: &[Reg<'c>]) {
         let b = self.b;
+        self.sites.borrow_mut().push(self.span);
         b.mark(
             self.span,
             if fault == Fault::OutOfBounds { Role::BoundsCheck } else { Role::OtherCheck },
         );
-        self.leave_if(b.horizontal(Combiner::Or, fails), || {
+        self.b.leave_if(b.horizontal(Combiner::Or, fails), || {
             b.mark(self.span, Role::Other);
             let failure = b.field(self.context, offset_of!(Context, failure));
             let site = b.literal(Failure::site_of(self.span).cast_signed());
@@ -64,14 +66,6 @@ impl<'c> Translator<'_, 'c> {
 
     /// Passes on a callee's failure.
     pub(super) fn propagate(&self, status: Raw<'c>) {
-        self.leave_if(self.b.with_number(Ne, Reg::new(status, Elem::U32, None), 0), || status);
-    }
-
-    fn leave_if(&self, condition: Reg<'c>, status: impl FnOnce() -> Raw<'c>) {
-        let (failed, passed) = (self.b.new_block("failed"), self.b.new_block("passed"));
-        self.b.branch_rarely(condition, failed, passed);
-        self.b.enter(failed);
-        self.b.leave(status());
-        self.b.enter(passed);
+        self.b.leave_if(self.b.with_number(Ne, Reg::new(status, Elem::U32, None), 0), || status);
     }
 }

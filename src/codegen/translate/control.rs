@@ -3,6 +3,7 @@
 use super::{Datum, Translator};
 use crate::codegen::llvm::{Phis, Raw, Reg, Role};
 use crate::codegen::plan::is_loop;
+use crate::codegen::sizes::Sizes;
 use crate::ir::ScalarOp::{Add, FloorDiv, Lt, Mul, Ne, Neg, Sub};
 use crate::ir::{Block, Elem, Fault, For, Mode, Op, Operand, Value};
 

@@ -9,9 +9,11 @@ mod storage;
 use super::abi::{Context, Counter, WORD};
 use super::llvm::{Builder, Raw, Reg, Role};
 use super::plan::{Plan, Unit, alignment};
+use super::sizes::Sizes;
 use crate::diag::Span;
-use crate::ir::{Atom, Elem, Expr, Op, Operand, ScalarOp, Stmt, Term, Value, Values};
+use crate::ir::{Atom, Elem, Op, Operand, ScalarOp, Stmt, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
 use std::mem::offset_of;
 
 pub use calls::define;
@@ -44,10 +46,30 @@ struct Translator<'a, 'c> {
     dims: FxHashMap<(Value, usize), Reg<'c>>,
     /// The source that a failure is blamed on.
     span: Span,
+    /// Each span that a failure may be blamed on.
+    sites: RefCell<Vec<Span>>,
     /// The counter of the statement that is being timed, and when that started.
     timer: Option<(usize, Reg<'c>)>,
     /// The values that come from data, and not only from sizes and loop variables.
     computed_on: FxHashSet<Value>,
+}
+
+impl<'c> Sizes<'c> for Translator<'_, 'c> {
+    fn builder(&self) -> &Builder<'c> {
+        self.b
+    }
+
+    fn values(&self) -> &Values {
+        self.values
+    }
+
+    fn leaf(&self, value: Value, axis: Option<usize>) -> Reg<'c> {
+        axis.map_or_else(|| self.register(value), |axis| self.dims[&(value, axis)])
+    }
+
+    fn age(&self, value: Value) -> usize {
+        self.data[&value].1
+    }
 }
 
 impl<'c> Translator<'_, 'c> {
@@ -78,61 +100,6 @@ impl<'c> Translator<'_, 'c> {
     /// The address of the word at `position`.
     fn word(&self, words: Raw<'c>, position: usize) -> Raw<'c> {
         self.b.field(words, position * WORD)
-    }
-
-    /// Whether only the run can tell the extent of this axis.
-    fn is_own_dim(&self, value: Value, axis: usize) -> bool {
-        self.values.shape(value)[axis].as_atom() == Some(&Atom::Dim(value, axis))
-    }
-
-    fn extent(&self, size: &Expr) -> Reg<'c> {
-        self.expr(&self.values.extent(size))
-    }
-
-    /// Sums from the outermost loop's terms inward, so that each partial sum can be hoisted.
-    fn expr(&self, expr: &Expr) -> Reg<'c> {
-        let mut terms: Vec<_> = expr.terms().iter().collect();
-        terms.sort_by_cached_key(|term| term.factors.iter().map(|atom| self.age(atom)).max());
-        let constant = expr.constant_term();
-        let constant = (constant != 0 || terms.is_empty()).then(|| self.b.literal(constant));
-        let parts = terms.into_iter().map(|term| self.term(term)).chain(constant);
-        parts.reduce(|sum, part| self.b.map(ScalarOp::Add, &[sum, part])).expect("there is a part")
-    }
-
-    fn term(&self, term: &Term) -> Reg<'c> {
-        let mut factors: Vec<_> = term.factors.iter().collect();
-        factors.sort_by_cached_key(|atom| self.age(atom));
-        let coefficient = (term.coefficient != 1).then(|| self.b.literal(term.coefficient));
-        let parts = coefficient.into_iter().chain(factors.into_iter().map(|atom| self.atom(atom)));
-        let multiply = |product, part| self.b.map(ScalarOp::Mul, &[product, part]);
-        parts.reduce(multiply).expect("a term has a factor")
-    }
-
-    fn atom(&self, atom: &Atom) -> Reg<'c> {
-        match *atom {
-            Atom::Value(value) => self.register(value),
-            Atom::Dim(value, axis) if self.is_own_dim(value, axis) => self.dims[&(value, axis)],
-            Atom::Dim(value, axis) => self.extent(&self.values.shape(value)[axis]),
-            Atom::Lanes(lanes) => self.b.lane_numbers(lanes),
-            Atom::Apply(function, ref args) => {
-                let [a, b] = [&args[0], &args[1]].map(|arg| self.expr(arg));
-                match function.divides() {
-                    true => self.b.divide_by_positive(function.op(), a, b),
-                    false => self.b.map(function.op(), &[a, b]),
-                }
-            }
-        }
-    }
-
-    /// How late the last value that an atom needs was defined.
-    fn age(&self, atom: &Atom) -> usize {
-        match atom {
-            Atom::Value(value) | Atom::Dim(value, _) => self.data[value].1,
-            Atom::Lanes(_) => 0,
-            Atom::Apply(_, args) => {
-                args.iter().flat_map(Expr::atoms).map(|inner| self.age(inner)).max().unwrap_or(0)
-            }
-        }
     }
 
     /// Tells the line table, if there is one, what the next instructions are for.

@@ -3,9 +3,10 @@
 use super::{Datum, Translator};
 use crate::codegen::abi::{Context, Slot};
 use crate::codegen::llvm::{Raw, Reg};
-use crate::codegen::plan::{Home, fixed_bytes};
+use crate::codegen::plan::Home;
 use crate::codegen::runtime;
-use crate::ir::ScalarOp::{Add, Gt, Max, Not};
+use crate::codegen::sizes::Sizes;
+use crate::ir::ScalarOp::{Add, Gt, Not};
 use crate::ir::{Alloc, Constant, Elem, Fault, Type, Value};
 use crate::target::Target;
 use std::mem::offset_of;
@@ -28,10 +29,7 @@ impl<'c> Translator<'_, 'c> {
         let ty = &self.values[result].ty;
         let bytes = self.bytes(ty);
         if bytes.literal.is_none() {
-            let extents = ty.shape().iter().map(|size| self.b.cast(self.extent(size), Elem::U64));
-            let largest = extents.fold(bytes, |largest, it| self.b.map(Max, &[largest, it]));
-            let overflows = self.b.with_number(Gt, largest, Fault::MOST_BYTES.into());
-            self.fail_if(overflows, Fault::SizeOverflow, &[]);
+            self.fail_if(self.overflows(ty, bytes), Fault::SizeOverflow, &[]);
         }
         let address = self.aligned_room(self.unit.homes[&result], bytes, alignment);
         if alloc.zeroed {
@@ -96,20 +94,5 @@ impl<'c> Translator<'_, 'c> {
             }
             Home::Stack | Home::Frame(_) => unreachable!("only an alloc has such a home"),
         }
-    }
-
-    /// The size of a tensor, as a `u64` that saturates. It is a literal if it is fixed.
-    fn bytes(&self, ty: &Type) -> Reg<'c> {
-        if let Some(bytes) = fixed_bytes(ty) {
-            return self.byte_count(bytes);
-        }
-        ty.shape().iter().fold(self.byte_count(ty.elem.bytes()), |bytes, size| {
-            let args = [bytes.raw, self.extent(size).raw, self.b.int32(0)];
-            bytes.with(self.b.intrinsic("llvm.umul.fix.sat", &args))
-        })
-    }
-
-    pub(super) fn byte_count(&self, bytes: usize) -> Reg<'c> {
-        self.b.cast(self.b.literal(bytes as i64), Elem::U64)
     }
 }

@@ -14,6 +14,7 @@ def main(name: str) -> int:
     return _native.command([name, *sys.argv[1:]])
 
 
+torsh_compile = partial(main, "torsh-compile")
 torsh_import = partial(main, "torsh-import")
 torsh_opt = partial(main, "torsh-opt")
 torsh_reduce = partial(main, "torsh-reduce")
