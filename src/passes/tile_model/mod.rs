@@ -59,6 +59,9 @@ const SLIDING_LOAD: f64 = 1.45;
 /// The slowdown charged for each statement of unrolled code, so that it must earn its size.
 const SIZE_PENALTY: f64 = 0.0002;
 
+/// How much slower a tile may be, if its sides are sure to be filled.
+const PRICE_OF_CERTAINTY: f64 = 1.3;
+
 /// Only this many of the innermost levels are candidates.
 const CANDIDATE_LEVELS: usize = 5;
 
@@ -235,7 +238,18 @@ impl<'a> Model<'a> {
             .chain(windowed)
             .filter(|tile| self.fits(tile))
             .map(|tile| (self.cycles(&tile), tile));
-        timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(vec![], |(_, tile)| tile)
+        self.choose(timed.collect())
+    }
+
+    /// The fastest of some timed tiles, or else one of as many sides that is nearly as fast and
+    /// rests on no guess: an axis that only the run can tell is often a batch too short for a tile.
+    fn choose(&self, mut timed: Vec<(f64, Vec<Side>)>) -> Vec<Side> {
+        timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let Some((least, fastest)) = timed.first() else { return vec![] };
+        let is_known = |side: &Side| self.facts.is_bounded(&self.band.levels[side.level].axis);
+        let near = timed.iter().take_while(|(cycles, _)| *cycles <= least * PRICE_OF_CERTAINTY);
+        let mut alike = near.map(|(_, tile)| tile).filter(|tile| tile.len() == fastest.len());
+        alike.find(|tile| tile.iter().all(is_known)).unwrap_or(fastest).clone()
     }
 
     /// A tile of vectors alone with a window, if all that they load slides along the reduction.
