@@ -83,6 +83,8 @@ pub mod jit;
 
 pub mod aot;
 
+pub mod lsp;
+
 pub mod cli;
 
 pub use analysis::DataFlowAnalyzer;

@@ -5,6 +5,7 @@ mod files;
 mod flags;
 mod import;
 mod inputs;
+mod lsp;
 mod opt;
 mod progress;
 mod reduce;
@@ -13,6 +14,7 @@ mod streams;
 
 pub use compile::compile;
 pub use import::import;
+pub use lsp::lsp;
 pub use opt::{opt, opt_with};
 pub use reduce::reduce;
 pub use run::run;

@@ -124,6 +124,11 @@ impl ScalarOp {
         self.row().0
     }
 
+    /// A call, with its operands named as in its doc.
+    pub fn usage(self) -> String {
+        format!("{}({})", self.name(), ["%a", "%b", "%c"][..self.arity()].join(", "))
+    }
+
     /// How many operands it takes.
     pub fn arity(self) -> usize {
         self.row().1

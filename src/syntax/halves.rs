@@ -59,7 +59,7 @@ mod tests {
         let parse = |from| {
             let (mut near, mut far, names) = (Bump::new(), Bump::new(), Bump::new());
             let (items, mut errors) = (read_halves(text, from, [&mut near, &mut far])?, Vec::new());
-            let module = resolve::module(text, &names, &items, &mut errors);
+            let module = resolve::module(text, &names, &items, &mut errors, None);
             assert!(errors.is_empty());
             Some(print(&module))
         };

@@ -5,12 +5,15 @@
 
 mod ast;
 mod halves;
+#[cfg(test)]
+mod highlighting;
 mod lexer;
 mod literal;
 mod name_table;
 mod print;
 mod reader;
 mod resolve;
+mod symbols;
 mod unexpected;
 
 lalrpop_util::lalrpop_mod!(
@@ -21,6 +24,7 @@ lalrpop_util::lalrpop_mod!(
 
 pub use print::{print, print_func};
 pub use resolve::MOST_NESTING;
+pub use symbols::{Symbol, Symbols};
 
 use crate::diag::{Diagnostic, Source};
 use crate::ir::Module;
@@ -34,9 +38,15 @@ const LONG_TEXT: usize = 1 << 20;
 /// Reads a module, or gives its errors, in the order of the text. The module is valid; the
 /// caller sets its `directory`.
 pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
-    let text = source.text();
+    let (module, errors) = read(source.text(), None);
+    if errors.is_empty() { Ok(module) } else { Err(errors) }
+}
+
+/// As much of a module as makes sense, and its errors. It may also note the `mentions` of values.
+fn read(text: &str, mentions: Option<&mut Vec<symbols::Mentions>>) -> (Module, Vec<Diagnostic>) {
     if u32::try_from(text.len()).is_err() {
-        return Err(vec![Diagnostic::error("the text of a module must be under 4 GiB")]);
+        let error = Diagnostic::error("the text of a module must be under 4 GiB");
+        return (Module::default(), vec![error]);
     }
     let [arena, mut near, mut far] = [(); 3].map(|()| bumpalo::Bump::new());
     let halves = (text.len() >= LONG_TEXT)
@@ -45,8 +55,8 @@ pub fn parse(source: &Source) -> Result<Module, Vec<Diagnostic>> {
         Some(items) => (items, Vec::new()),
         None => reader::read(text, reader::Part::Whole, &arena),
     };
-    let module = resolve::module(text, &arena, &items, &mut errors);
+    let module = resolve::module(text, &arena, &items, &mut errors, mentions);
     errors.sort_by_key(|error| error.span);
     errors.truncate(MOST_ERRORS);
-    if errors.is_empty() { Ok(module) } else { Err(errors) }
+    (module, errors)
 }

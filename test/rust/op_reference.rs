@@ -1,7 +1,7 @@
 //! Generates `docs/ops.md` from the tables of ops, and fails when the file differs.
 
-use torsh_opt::ir::ScalarOp;
-use torsh_opt::ir::ops::{AttrKind, FAMILIES, OpDef};
+use torsh_opt::ir::ops::FAMILIES;
+use torsh_opt::ir::{Domain, ScalarOp};
 
 const INTRODUCTION: &str = "\
 # Ops
@@ -26,34 +26,17 @@ The name of a type is the cast to it, as in `f32(%n)`, and `%y = bitcast(%x) : i
 
 const TABLE_HEAD: &str = "\n| op | element types | meaning |\n| --- | --- | --- |\n";
 
-fn row(name: &str, parameters: &[String], types: &str, doc: &str) -> String {
-    format!("| `{name}({})` | {types} | {doc} |\n", parameters.join(", "))
-}
-
-fn scalar_row(&(op, doc): &(ScalarOp, &str)) -> String {
-    let operands = ["%a", "%b", "%c"].map(String::from);
-    row(op.name(), &operands[..op.arity()], op.domain().describe(), doc)
-}
-
-fn named_row(def: &OpDef) -> String {
-    let operands = def.operands.iter().map(|name| format!("%{name}"));
-    let attrs = def.attrs.iter().map(|(name, kind)| match kind {
-        AttrKind::Int => format!("{name} = n"),
-        AttrKind::Ints => format!("{name} = […]"),
-        AttrKind::Float => format!("{name} = 1.0"),
-        AttrKind::Bool => format!("{name} = true"),
-        AttrKind::Text => format!("{name} = \"…\""),
-    });
-    row(def.name, &operands.chain(attrs).collect::<Vec<_>>(), def.domain.describe(), def.doc)
+fn row(usage: String, domain: Domain, doc: &str) -> String {
+    format!("| `{usage}` | {} | {doc} |\n", domain.describe())
 }
 
 #[test]
 fn the_op_reference_is_up_to_date() {
     let mut page = format!("{INTRODUCTION}{TABLE_HEAD}");
-    page.extend(ScalarOp::TABLE.iter().map(scalar_row));
+    page.extend(ScalarOp::TABLE.iter().map(|(op, doc)| row(op.usage(), op.domain(), doc)));
     for (heading, ops) in FAMILIES {
         page += &format!("\n## {heading}\n{TABLE_HEAD}");
-        page.extend(ops.iter().map(named_row));
+        page.extend(ops.iter().map(|def| row(def.usage(), def.domain, def.doc)));
     }
     crate::generated::assert_current("ops.md", &page);
 }

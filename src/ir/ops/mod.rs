@@ -56,6 +56,19 @@ impl OpDef {
         found.ok_or_else(|| unknown_attr(self.name, name, self.attrs.iter().map(|attr| attr.0)))
     }
 
+    /// A call with all its operands and attributes, as the reference and editors show it.
+    pub fn usage(&self) -> String {
+        let operands = self.operands.iter().map(|name| format!("%{name}"));
+        let attrs = self.attrs.iter().map(|(name, kind)| match kind {
+            AttrKind::Int => format!("{name} = n"),
+            AttrKind::Ints => format!("{name} = […]"),
+            AttrKind::Float => format!("{name} = 1.0"),
+            AttrKind::Bool => format!("{name} = true"),
+            AttrKind::Text => format!("{name} = \"…\""),
+        });
+        format!("{}({})", self.name, operands.chain(attrs).collect::<Vec<_>>().join(", "))
+    }
+
     /// Whether the operand at `position` has the element type of the first. Those that pick or
     /// mask elements have types of their own.
     pub fn shares_elem(&self, position: usize) -> bool {

@@ -44,13 +44,13 @@ impl<'a> Resolver<'a, '_> {
         self.b.stmts.reserve(block.stmts.len());
         let mut may_have_lost_exit = false;
         for stmt in block.stmts {
-            let outcome = self.stmt(stmt);
+            let outcome = self.stmt(stmt).inspect_err(|_| self.note_visible(stmt.span));
             may_have_lost_exit = self.report(outcome).is_none() && !block.exit.returns;
         }
         let exit = &block.exit;
         let slots = match exit.operands {
             [] if may_have_lost_exit => Err(Failure::Reported),
-            _ => self.begin_exit(exit, hints),
+            _ => self.begin_exit(exit, hints).inspect_err(|_| self.note_visible(exit.span)),
         };
         let names = if exit.operands.iter().all(|operand| operand.typing == Typing::Fixed) {
             self.scope.discard(mark, self.b.values);

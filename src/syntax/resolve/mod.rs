@@ -19,6 +19,7 @@ mod types;
 
 use super::ast::{self, Item};
 use super::lexer::Token;
+use super::symbols::Mentions;
 use crate::diag::{Diagnostic, Span};
 use crate::ir::verify::{self, Rules};
 use crate::ir::{Builder, Func, Module, Op, Operand, Operands, Type, Value};
@@ -63,6 +64,8 @@ struct Context<'a> {
     broken_funcs: FxHashSet<&'a str>,
     /// Whether any text was skipped.
     has_syntax_errors: bool,
+    /// Whether to note where each value is mentioned.
+    notes_mentions: bool,
 }
 
 /// Resolves one signature, or one body.
@@ -86,16 +89,17 @@ enum Within<'f> {
     Body(&'f Func),
 }
 
-/// Builds the module, which is valid if `errors` stays empty.
+/// Builds the module, which is valid if `errors` stays empty. `mentions` gains a list a function.
 pub fn module<'a>(
     text: &'a str,
     arena: &'a Bump,
     items: &[Item<'a>],
     errors: &mut Vec<Diagnostic>,
+    mentions: Option<&mut Vec<Mentions>>,
 ) -> Module {
-    let has_syntax_errors = !errors.is_empty();
-    let mut context =
-        Context { text, arena, broken_funcs: FxHashSet::default(), has_syntax_errors };
+    let (has_syntax_errors, notes_mentions) = (!errors.is_empty(), mentions.is_some());
+    let broken_funcs = FxHashSet::default();
+    let mut context = Context { text, arena, broken_funcs, has_syntax_errors, notes_mentions };
     let mut names = FxHashMap::default();
     let (mut signatures, mut bodies) = (Vec::new(), Vec::new());
     for item in items {
@@ -123,9 +127,13 @@ pub fn module<'a>(
     let rules = Rules::new(&signatures);
     let funcs = signatures.iter().zip(bodies).map(|(signature, (body, scope))| match body {
         Some(body) => context.func(signature, body, scope, &rules, errors),
-        None => signature.clone(),
+        None => (signature.clone(), scope.mentions),
     });
-    let module = Module { funcs: funcs.collect(), ..Module::default() };
+    let (funcs, noted): (_, Vec<_>) = funcs.unzip();
+    if let Some(mentions) = mentions {
+        mentions.extend(noted.into_iter().flatten());
+    }
+    let module = Module { funcs, ..Module::default() };
     if module.funcs.len() == names.len() {
         errors.extend(check_calls(&module).err());
     }
@@ -150,7 +158,7 @@ fn check_calls(module: &Module) -> Result<(), Diagnostic> {
 }
 
 impl<'a> Context<'a> {
-    /// The function with this signature and body.
+    /// The function with this signature and body, and the mentions that were noted.
     fn func(
         &self,
         signature: &Func,
@@ -158,19 +166,20 @@ impl<'a> Context<'a> {
         scope: Scope<'a>,
         rules: &Rules,
         errors: &mut Vec<Diagnostic>,
-    ) -> Func {
+    ) -> (Func, Option<Mentions>) {
         let mut func = signature.clone();
         let (b, within) = (Builder::new(&mut func.values, func.span), Within::Body(signature));
         let mut resolver = Resolver { context: self, rules, b, scope, within, depth: 0, errors };
         let body = resolver.block(body, &[]);
-        let Some(body) = resolver.report(body) else { return func };
+        let (body, mentions) = (resolver.report(body), resolver.scope.mentions);
+        let Some(body) = body else { return (func, mentions) };
         func.body = body;
         func.body.exit.returns |= func.results.is_empty() && func.body.exit.operands.is_empty();
         // A stray `}` ends a function early.
         if !self.has_syntax_errors {
             errors.extend(verify::check_body_exit(&func).err());
         }
-        func
+        (func, mentions)
     }
 }
 

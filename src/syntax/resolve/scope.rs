@@ -7,6 +7,7 @@ use crate::syntax::ast::Word;
 use crate::syntax::lexer::{Token, tokens};
 use crate::syntax::name_table::NameTable;
 use crate::syntax::reader::unquote;
+use crate::syntax::symbols::{Mention, Mentions};
 use rustc_hash::FxHashSet;
 
 /// A suggestion compares names, so a flood of errors in a long function would take quadratic time.
@@ -23,9 +24,23 @@ pub struct Scope<'a> {
     /// Names that text with a syntax error may have bound, or that were reported as unknown.
     excused: FxHashSet<&'a str>,
     pub sizes: Vec<(&'a str, Value)>,
+    /// The value that each name so far stood for, if an editor wants to know.
+    pub mentions: Option<Mentions>,
 }
 
 impl Scope<'_> {
+    pub fn new(notes_mentions: bool) -> Self {
+        Self { mentions: notes_mentions.then(Vec::new), ..Self::default() }
+    }
+
+    /// Notes that the name at `span` stands for `value`, and gives that.
+    fn note(&mut self, span: Span, value: Value) -> Value {
+        if let Some(mentions) = &mut self.mentions {
+            mentions.push(Mention { span, value, has_type: !self.poisoned.contains(&value) });
+        }
+        value
+    }
+
     /// A mark to [`leave`](Self::leave) to.
     pub fn mark(&self) -> usize {
         self.stack.len()
@@ -68,10 +83,17 @@ impl Scope<'_> {
 impl<'a> Context<'a> {
     /// The names of values (`%`) or functions (`@`) in some text.
     pub(super) fn names_in(&self, span: Span, sigil: Token) -> Vec<&'a str> {
-        let inside =
-            tokens(self.text, span.start as usize).take_while(|token| token.1.start < span.end);
-        let names = inside.filter(|token| token.0 == sigil);
-        names.map(|(_, name)| unquote(&self.text[name.range()][1..], self.arena)).collect()
+        self.placed_names_in(span, sigil).map(|word| word.text).collect()
+    }
+
+    fn placed_names_in(&self, span: Span, sigil: Token) -> impl Iterator<Item = Word<'a>> {
+        let inside = tokens(self.text, span.start as usize)
+            .take_while(move |token| token.1.start < span.end);
+        let names = inside.filter(move |token| token.0 == sigil);
+        names.map(|(_, span)| Word {
+            text: unquote(&self.text[span.range()][1..], self.arena),
+            span,
+        })
     }
 }
 
@@ -85,6 +107,7 @@ impl<'a> Resolver<'a, '_> {
         });
         let data = &mut self.b.values[value];
         (data.name, data.span) = (Some(word.text.into()), word.span);
+        self.scope.note(word.span, value);
         let Some(first) = self.scope.bind(value, self.b.values) else { return };
         let (name, first) = (self.b.values.show_operand(first), &self.b.values[first]);
         let help = match (first.ty.is_buffer(), first.ty.rank()) {
@@ -111,9 +134,22 @@ impl<'a> Resolver<'a, '_> {
         self.scope.excused.extend(self.context.names_in(span, Token::Value));
     }
 
+    /// Notes the visible values in some text that failed, where resolution may not have got to them.
+    pub(super) fn note_visible(&mut self, span: Span) {
+        if self.scope.mentions.is_none() {
+            return;
+        }
+        for word in self.context.placed_names_in(span, Token::Value) {
+            if let Some(value) = self.scope.visible.get(word.text, self.b.values) {
+                self.scope.note(word.span, value);
+            }
+        }
+    }
+
     /// The value that `%name` stands for.
     pub(super) fn value(&mut self, name: &'a str, span: Span) -> Resolved<Value> {
         if let Some(value) = self.scope.visible.get(name, self.b.values) {
+            self.scope.note(span, value);
             let is_poisoned = self.scope.poisoned.contains(&value);
             return if is_poisoned { Err(Failure::Reported) } else { Ok(value) };
         }
@@ -142,12 +178,12 @@ impl<'a> Resolver<'a, '_> {
     /// The size that a bare `name` stands for. A parameter's type declares one that is new.
     pub(super) fn size(&mut self, name: &'a str, span: Span) -> Resolved<Value> {
         if let Some(&(_, size)) = self.scope.sizes.iter().find(|size| size.0 == name) {
-            return Ok(size);
+            return Ok(self.scope.note(span, size));
         }
         if let Within::Parameters = self.within {
             let size = self.b.values.add(Type::INDEX, Some(name.into()), span);
             self.scope.sizes.push((name, size));
-            return Ok(size);
+            return Ok(self.scope.note(span, size));
         }
         let error = Diagnostic::error(format!("unknown size `{name}`")).at(span);
         let error = match self.scope.visible.get(name, self.b.values).is_some() {

@@ -17,7 +17,7 @@ impl<'a> Context<'a> {
         let ast::Word { text: name, span } = written.name;
         let mut func = Func { name: name.into(), span, ..Func::default() };
         let (rules, errors_before) = (&Rules::new(&[]), errors.len());
-        let (b, scope) = (Builder::new(&mut func.values, span), Scope::default());
+        let (b, scope) = (Builder::new(&mut func.values, span), Scope::new(self.notes_mentions));
         let within = Within::Parameters;
         let mut resolver = Resolver { context: self, rules, b, scope, within, depth: 0, errors };
         func.params = resolver.params(written.params);

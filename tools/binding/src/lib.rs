@@ -20,6 +20,7 @@ fn command(py: Python, args: Vec<OsString>) -> PyResult<u8> {
     let command: cli::Command = match args.first().and_then(|name| name.to_str()) {
         Some("torsh-compile") => cli::compile,
         Some("torsh-import") => cli::import,
+        Some("torsh-lsp") => cli::lsp,
         Some("torsh-opt") => cli::opt,
         Some("torsh-reduce") => cli::reduce,
         Some("torsh-run") => cli::run,

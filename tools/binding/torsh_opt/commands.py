@@ -16,6 +16,7 @@ def main(name: str) -> int:
 
 torsh_compile = partial(main, "torsh-compile")
 torsh_import = partial(main, "torsh-import")
+torsh_lsp = partial(main, "torsh-lsp")
 torsh_opt = partial(main, "torsh-opt")
 torsh_reduce = partial(main, "torsh-reduce")
 torsh_run = partial(main, "torsh-run")
