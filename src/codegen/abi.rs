@@ -99,7 +99,7 @@ pub const WORD: usize = size_of::<u64>();
 ///
 /// A scalar or vector lies there as it would in memory. A tensor is its address and then its
 /// extents. On entry, a tensor result has the address of a [`Slot`] in place of its own.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Signature {
     /// The first word of each parameter.
     pub params: Vec<usize>,

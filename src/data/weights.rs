@@ -3,7 +3,7 @@
 use super::array::show_type;
 use super::{Array, unreadable};
 use crate::diag::{Diagnostic, Result};
-use crate::ir::{Constant, HeldWeights, Module, Name, Op, Type, WeightName};
+use crate::ir::{Constant, Elem, HeldWeights, Module, Name, Op, Type, WeightName};
 use crate::target::Target;
 use bytes::Bytes;
 use memmap2::Mmap;
@@ -46,9 +46,14 @@ impl Weights {
 
     /// The stored tensor, which must have the type `ty`. An error has no place yet.
     pub fn load(&mut self, weight: &WeightName, ty: &Type) -> Result<Array> {
+        let shape = ty.static_shape().expect("a constant has constant sizes");
+        Array::mapped(ty.elem, &shape, self.bytes(weight, ty.elem, &shape)?)
+    }
+
+    /// As [`load`](Self::load), but it gives the bytes where they are, which may not be aligned.
+    pub fn bytes(&mut self, weight: &WeightName, elem: Elem, shape: &[usize]) -> Result<Bytes> {
         if let Some(bytes) = held(&self.held, weight) {
-            let shape = ty.static_shape().expect("a constant has constant sizes");
-            return Array::mapped(ty.elem, &shape, bytes.clone());
+            return Ok(bytes.clone());
         }
         let Some(file) = &weight.file else {
             return Err(Diagnostic::error(format!("the weight `{}` has no file", weight.name))
@@ -62,7 +67,7 @@ impl Weights {
                 new.insert(WeightFile::read(&path, bytes)?)
             }
         };
-        file.tensor(&weight.name, ty)
+        file.tensor(&weight.name, elem, shape)
     }
 }
 
@@ -81,22 +86,21 @@ impl WeightFile {
         Ok(Self { path: path.into(), bytes, data_start, index })
     }
 
-    fn tensor(&self, name: &str, ty: &Type) -> Result<Array> {
+    fn tensor(&self, name: &str, elem: Elem, shape: &[usize]) -> Result<Bytes> {
         let path = self.path.display();
         let Some(stored) = self.index.info(name) else {
             return Err(Diagnostic::error(format!("`{path}` has no tensor `{name}`"))
                 .suggest(name, self.index.offset_keys()));
         };
-        let shape = ty.static_shape().expect("a constant has constant sizes");
         // The format's names for element types are ours, in capitals.
         let found = show_type(stored.dtype.to_string().to_lowercase(), &stored.shape);
-        let wanted = show_type(ty.elem, &shape);
+        let wanted = show_type(elem, shape);
         if found != wanted {
             let message = format!("`{name}` in `{path}` is `{found}`, not `{wanted}`");
             return Err(Diagnostic::error(message));
         }
         let (start, end) = stored.data_offsets;
-        Array::mapped(ty.elem, &shape, self.bytes.slice(self.data_start..).slice(start..end))
+        Ok(self.bytes.slice(self.data_start..).slice(start..end))
     }
 }
 

@@ -37,6 +37,14 @@ pub struct ResultType {
 }
 
 impl Func {
+    /// A copy with no body.
+    pub fn declaration(&self) -> Func {
+        let Func { name, span, sizes, params, results, values, body: _ } = self;
+        let (name, sizes, params) = (name.clone(), sizes.clone(), params.clone());
+        let (results, values) = (results.clone(), values.clone());
+        Func { name, span: *span, sizes, params, results, values, body: Block::default() }
+    }
+
     /// The name of each function that it calls or takes a constant from, and where it does so.
     pub fn references(&self) -> Vec<(Name, Span)> {
         let mut found = Vec::new();

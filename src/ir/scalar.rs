@@ -5,6 +5,7 @@ use std::fmt;
 
 /// The type of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 #[rustfmt::skip]
 pub enum Elem { F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool }

@@ -162,7 +162,7 @@ impl Function {
 
     fn compile(&self, inputs: Inputs) -> Result<(Program, Vec<usize>), Error> {
         let instance = self.code.instance(Some(&self.signature.name), inputs)?;
-        let (_, program) = instance.compile(&self.settings, &mut ())?;
+        let program = instance.program(&self.settings, &mut ())?;
         self.compilations.fetch_add(1, Relaxed);
         Ok((program, instance.pinned))
     }

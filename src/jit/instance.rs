@@ -1,12 +1,15 @@
 //! Takes one function, with the sizes that are known, through the passes and to machine code.
 
+use super::cache::Key;
 use super::guard::on_large_stack;
-use super::{Error, Options, Program, Settings, crash};
+use super::image::Image;
+use super::{Error, Program, Settings, crash};
 use crate::codegen::{self, Output};
+use crate::data::Weights;
 use crate::diag::Source;
 use crate::ir::{Func, Module, Name, Value};
 use crate::passes::Instrument;
-use crate::transform;
+use crate::{syntax, transform};
 use std::sync::Arc;
 
 /// A function of some [`Code`](super::Code), and the sizes to compile it for.
@@ -37,16 +40,27 @@ impl Instance {
         settings: &Settings,
         hooks: &mut (dyn Instrument + Send),
     ) -> Result<Module, Error> {
-        on_large_stack(|| {
-            let mut module = Module::clone(&self.module);
-            module.retain_reachable(&self.entry);
-            for func in module.funcs.iter_mut().filter(|func| func.name == self.entry) {
-                transform::specialize(func, &self.sizes);
-            }
-            let (pipeline, entry) = (settings.pipeline()?, Some(&self.entry));
-            settings.run_passes(&pipeline, &mut module, entry, &self.source, hooks)?;
-            Ok(module)
-        })
+        on_large_stack(|| self.optimize(self.specialized(), settings, hooks))
+    }
+
+    fn specialized(&self) -> Module {
+        let mut module = Module::clone(&self.module);
+        module.retain_reachable(&self.entry);
+        for func in module.funcs.iter_mut().filter(|func| func.name == self.entry) {
+            transform::specialize(func, &self.sizes);
+        }
+        module
+    }
+
+    fn optimize(
+        &self,
+        mut module: Module,
+        settings: &Settings,
+        hooks: &mut (dyn Instrument + Send),
+    ) -> Result<Module, Error> {
+        let (pipeline, entry) = (settings.pipeline()?, Some(&self.entry));
+        settings.run_passes(&pipeline, &mut module, entry, &self.source, hooks)?;
+        Ok(module)
     }
 
     /// Gives the [lowered](Self::lower) module, and its code loaded into this process.
@@ -58,12 +72,45 @@ impl Instance {
         settings: &Settings,
         hooks: &mut (dyn Instrument + Send),
     ) -> Result<(Module, Program), Error> {
-        let Settings { threads, profile, .. } = *settings;
-        let options = Options { target: settings.target()?, threads, profile };
+        let options = settings.options()?;
         let lowered = self.lower(settings, hooks)?;
         let load = || Program::new(&lowered, &self.entry, &options);
         let program = self.generate(&lowered, settings, load)?;
         Ok((lowered, program))
+    }
+
+    /// As [`compile`](Self::compile), for only the code. If the [cache](Settings::cache) has that,
+    /// neither the passes nor their `hooks` run; if not, it gains it.
+    pub fn program(
+        &self,
+        settings: &Settings,
+        hooks: &mut (dyn Instrument + Send),
+    ) -> Result<Program, Error> {
+        on_large_stack(|| {
+            let (options, module) = (settings.options()?, self.specialized());
+            let declared = |module: &Module| module.entry(Some(&self.entry)).map(Func::declaration);
+            let (entry, weights) = (declared(&module)?, Weights::of(&module));
+            let cache = settings.cache.as_ref().filter(|_| !settings.profile);
+            let place =
+                cache.and_then(|cache| Some((cache, Key::of(&module, &self.entry, settings)?)));
+            if let Some(image) = place.as_ref().and_then(|(cache, key)| cache.get(key)) {
+                let program = Program::load(image, entry, weights, &options)?;
+                return Ok(Program { was_cached: true, ..program });
+            }
+            let lowered = self.optimize(module, settings, hooks)?;
+            let compile = || Image::compile(&lowered, &self.entry, &options);
+            let (image, compiled) =
+                (self.generate(&lowered, settings, compile)?, declared(&lowered)?);
+            drop(lowered);
+            // A hit checks arguments against `entry`, but a pass with options may have narrowed that.
+            if let Some((cache, key)) = place
+                && syntax::print_func(&compiled) == syntax::print_func(&entry)
+            {
+                cache.put(&key, &image);
+            }
+            Ok(Program::load(image, compiled, weights, &options)?)
+        })
+        .map_err(|error: Error| error.about(&self.source))
     }
 
     /// The LLVM IR, the assembly or the object file of the lowered module, without the runtime.

@@ -5,6 +5,7 @@
 
 mod arena;
 mod argument;
+mod cache;
 mod caller;
 mod code;
 mod constants;
@@ -12,10 +13,14 @@ pub(crate) mod crash;
 mod error;
 mod function;
 pub(crate) mod guard;
+mod image;
+mod inits;
 mod instance;
 mod link;
+mod pages;
 mod settings;
 
+pub use cache::Cache;
 pub use code::{Bundle, Code};
 pub use error::{Error, ErrorKind};
 pub use function::Function;
@@ -25,14 +30,15 @@ pub use settings::Settings;
 
 use crate::codegen::abi::{Counter, Signature};
 use crate::codegen::runtime::MOST_THREADS;
-use crate::codegen::{self, Library, Plan, Timed};
-use crate::data::Array;
+use crate::codegen::{Library, Timed};
+use crate::data::{Array, Weights};
 use crate::diag::{Result, Span};
-use crate::ir::{Block, Func, Module, Name};
+use crate::ir::{Func, Module, Name};
 use crate::target::Target;
 use argument::Argument;
 use caller::Callers;
 use constants::Constants;
+use image::{Export, Image};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How to compile and run.
@@ -69,6 +75,7 @@ pub struct Program {
     constants: Constants,
     timed: Vec<Timed>,
     callers: Callers,
+    was_cached: bool,
     /// Keeps the code mapped.
     _library: Library,
 }
@@ -96,24 +103,38 @@ impl Program {
     /// The module must be verified and lowered. Like any compiled code, the result trusts the
     /// claims in it, such as `#inbounds`; the interpreter is what tests them.
     pub fn new(module: &Module, entry: &str, options: &Options) -> Result<Program> {
-        codegen::check_runs_here(&options.target)?;
         let entry = module.entry(Some(entry))?;
-        let mut needed = module.clone();
-        needed.retain_reachable(&entry.name);
-        let plan = Plan::new(needed, options.profile)?;
-        let library = link::compile_and_load(&plan, &options.target)?;
+        let image = Image::compile(module, &entry.name, options)?;
+        Self::load(image, entry.declaration(), Weights::of(module), options)
+    }
 
+    /// Loads the code that was compiled for the function `declared`, and its constants.
+    fn load(image: Image, declared: Func, weights: Weights, options: &Options) -> Result<Program> {
+        let library = link::load(&image.objects)?;
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let mut state = State {
             threads: options.threads.unwrap_or_else(cores).clamp(1, MOST_THREADS),
-            slots: plan.slots,
-            counters: plan.timed.iter().map(|_| Counter::default()).collect(),
+            slots: image.slots,
+            counters: image.timed.iter().map(|_| Counter::default()).collect(),
         };
-        let constants = Constants::load(module, &plan, &library, &state)?;
+        let constants = Constants::load(&image, weights, &library, &state)?;
         state.counters.fill_with(Counter::default);
-        let entry = Routine::find(entry, &plan, &library)?;
-        let callers = Callers::default();
-        Ok(Program { entry, state, constants, timed: plan.timed, callers, _library: library })
+        let entry = Routine::find(&image.entry, declared, &library)?;
+        let (timed, callers) = (image.timed, Callers::default());
+        Ok(Program {
+            entry,
+            state,
+            constants,
+            timed,
+            callers,
+            was_cached: false,
+            _library: library,
+        })
+    }
+
+    /// Whether its code came from the [`Cache`], so that neither the passes nor LLVM ran.
+    pub fn was_cached(&self) -> bool {
+        self.was_cached
     }
 
     /// Runs it. A scalar is an array of rank 0, and `mut` arguments are updated in place.
@@ -146,9 +167,8 @@ impl Program {
 }
 
 impl Routine {
-    fn find(func: &Func, plan: &Plan, library: &Library) -> Result<Routine> {
-        let (symbol, signature) = plan.function(&func.name);
-        let declared = Func { body: Block::default(), ..func.clone() };
-        Ok(Routine { declared, signature: signature.clone(), address: library.address(symbol)? })
+    fn find(export: &Export, declared: Func, library: &Library) -> Result<Routine> {
+        let address = library.address(&export.symbol)?;
+        Ok(Routine { declared, signature: export.signature.clone(), address })
     }
 }

@@ -1,7 +1,7 @@
 //! How to compile: the choices that the commands take as flags.
 
 use super::guard::on_large_stack;
-use super::{Error, crash};
+use super::{Cache, Error, Options, crash};
 use crate::codegen;
 use crate::diag::{Result, Source};
 use crate::ir::{Module, Name};
@@ -28,6 +28,8 @@ pub struct Settings {
     /// How many shapes of arguments a [`Function`](super::Function) compiles code of their own for,
     /// up to 256.
     pub specializations: usize,
+    /// Where to look for compiled code, and to keep it. By default it is the [usual](Cache::usual) one.
+    pub cache: Option<Cache>,
 }
 
 impl Default for Settings {
@@ -42,6 +44,7 @@ impl Default for Settings {
             profile: false,
             // A full batch, a last short one and a few others. Each has its own packed weights.
             specializations: 4,
+            cache: Cache::usual(),
         }
     }
 }
@@ -50,6 +53,10 @@ impl Settings {
     /// The CPU to compile for.
     pub fn target(&self) -> Result<Target> {
         codegen::target_for(self.cpu.as_deref(), self.triple.as_deref())
+    }
+
+    pub(super) fn options(&self) -> Result<Options> {
+        Ok(Options { target: self.target()?, threads: self.threads, profile: self.profile })
     }
 
     /// The passes to run, which end in the form that code generation takes.

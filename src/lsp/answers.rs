@@ -2,7 +2,7 @@
 
 use super::document::Document;
 use super::text::Position;
-use crate::ir::{Block, Func, ScalarOp, Stmt, Value, ops};
+use crate::ir::{Func, ScalarOp, Stmt, Value, ops};
 use crate::syntax::{self, Symbol};
 use serde_json::{Value as Json, json};
 
@@ -53,7 +53,7 @@ fn size_origin(func: &Func, value: Value) -> Option<String> {
 }
 
 fn signature(func: &Func) -> String {
-    let text = syntax::print_func(&Func { body: Block::default(), ..func.clone() });
+    let text = syntax::print_func(&func.declaration());
     text.lines().next().unwrap_or_default().trim_end_matches(" {").into()
 }
 

@@ -22,6 +22,7 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(commands / "lit")
 config.environment["PATH"] = os.pathsep.join([str(commands), llvm, config.environment["PATH"]])
+config.environment["TORSH_CACHE"] = "off"
 config.substitutions.append(("%{examples}", str(root / "examples")))
 warnings = "-Wall -Wextra -pedantic -Werror"
 config.substitutions.append(("%{cc}", f"cc -std=gnu99 {warnings}"))

@@ -70,17 +70,19 @@ impl Times {
         self.samples[self.samples.len() / 2]
     }
 
-    pub fn summary(&self, compile_time: Duration) -> String {
+    pub fn summary(&self, compile_time: Duration, was_cached: bool) -> String {
         let [median, least, compile] =
             [self.median(), self.samples[0], compile_time.as_secs_f64()].map(show_seconds);
-        format!("median {median}, min {least} over {} calls; compiled in {compile}\n", self.calls)
+        let how = if was_cached { "loaded from the cache" } else { "compiled" };
+        format!("median {median}, min {least} over {} calls; {how} in {compile}\n", self.calls)
     }
 
-    pub fn to_json(&self, compile_time: Duration) -> Map<String, Value> {
+    pub fn to_json(&self, compile_time: Duration, was_cached: bool) -> Map<String, Value> {
         Map::from_iter([
             ("median_s".into(), self.median().into()),
             ("min_s".into(), self.samples[0].into()),
             ("compile_s".into(), compile_time.as_secs_f64().into()),
+            ("cached".into(), was_cached.into()),
             ("calls".into(), self.calls.into()),
         ])
     }

@@ -10,7 +10,7 @@ use super::{Outcome, Streams, files, open};
 use crate::codegen::Output;
 use crate::data::{Arg, Array, npy};
 use crate::diag::{Diagnostic, Result};
-use crate::jit::{Code, Settings};
+use crate::jit::{Cache, Code, Settings};
 use crate::{interp, onnx};
 use clap::{ArgGroup, Parser};
 use rustc_hash::FxHashSet;
@@ -48,6 +48,10 @@ struct Flags {
     /// How many threads to use [default: the cores that this process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+
+    /// Keep compiled code in this folder, or with `off` nowhere [default: $TORSH_CACHE, or else ~/.cache/torsh-opt]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
 
     #[command(flatten)]
     inputs: Inputs,
@@ -105,6 +109,7 @@ fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Stream
         triple: flags.mtriple.clone(),
         threads: flags.threads.map(usize::from),
         profile: flags.profile,
+        cache: flags.cache.as_deref().map_or_else(Cache::usual, Cache::named),
         ..flags.optimization.settings()
     };
 
@@ -117,8 +122,11 @@ fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Stream
         drop(progress);
         return streams.print(String::from_utf8_lossy(&listing));
     }
-    let compiled =
-        (!flags.interpret).then(|| instance.compile(&settings, &mut progress)).transpose()?;
+    let (lowered, program) = match flags {
+        Flags { interpret: true, .. } => (None, None),
+        Flags { profile: true, .. } => Some(instance.compile(&settings, &mut progress)?).unzip(),
+        _ => (None, Some(instance.program(&settings, &mut progress)?)),
+    };
     drop(progress);
     let compile_time = open_time + start.elapsed();
 
@@ -126,8 +134,8 @@ fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Stream
     let mut call_count = 0;
     let mut call = |args: &mut [Array], results: &mut Vec<Array>| {
         call_count += 1;
-        match &compiled {
-            Some((_, program)) => program.call_into(args, results),
+        match &program {
+            Some(program) => program.call_into(args, results),
             None => interp::call(module, &func.name, args).map(|new| *results = new),
         }
     };
@@ -148,16 +156,17 @@ fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Stream
     }
     if is_timed {
         let times = bench::measure(func, &args, &mut call)?;
-        let kernels = compiled.as_ref().filter(|_| flags.profile).map(|(lowered, program)| {
+        let kernels = lowered.as_ref().zip(program.as_ref()).map(|(lowered, program)| {
             profile::Profile::new(code.source(), lowered, &program.profile(), call_count)
         });
+        let was_cached = program.as_ref().is_some_and(|program| program.was_cached());
         if flags.json {
-            let mut object = times.to_json(compile_time);
+            let mut object = times.to_json(compile_time, was_cached);
             object.extend(kernels.map(|kernels| ("kernels".into(), kernels.to_json())));
             return streams.print(format_args!("{}\n", serde_json::Value::Object(object)));
         }
         kernels.map_or(Ok(()), |kernels| streams.print(kernels))?;
-        streams.print(times.summary(compile_time))?;
+        streams.print(times.summary(compile_time, was_cached))?;
     }
     Ok(())
 }
