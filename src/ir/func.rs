@@ -163,6 +163,18 @@ impl Module {
 
     /// Deletes every function that `entry` does not need.
     pub fn retain_reachable(&mut self, entry: &str) {
+        let needed = self.needed_by(entry);
+        self.funcs.retain(|func| needed.contains(&func.name));
+    }
+
+    /// A copy of only what `entry` needs.
+    pub fn reachable(&self, entry: &str) -> Module {
+        let needed = self.needed_by(entry);
+        let funcs = self.funcs.iter().filter(|func| needed.contains(&func.name)).cloned().collect();
+        Module { funcs, directory: self.directory.clone(), held: self.held.clone() }
+    }
+
+    fn needed_by(&self, entry: &str) -> FxHashSet<Name> {
         let by_name: FxHashMap<_, _> = self.funcs.iter().map(|func| (&func.name, func)).collect();
         let mut needed = FxHashSet::default();
         let mut pending = vec![Name::from(entry)];
@@ -171,6 +183,6 @@ impl Module {
                 pending.extend(func.references().into_iter().map(|(callee, _)| callee));
             }
         }
-        self.funcs.retain(|func| needed.contains(&func.name));
+        needed
     }
 }

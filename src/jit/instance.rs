@@ -44,8 +44,7 @@ impl Instance {
     }
 
     fn specialized(&self) -> Module {
-        let mut module = Module::clone(&self.module);
-        module.retain_reachable(&self.entry);
+        let mut module = self.module.reachable(&self.entry);
         for func in module.funcs.iter_mut().filter(|func| func.name == self.entry) {
             transform::specialize(func, &self.sizes);
         }

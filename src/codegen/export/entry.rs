@@ -16,6 +16,8 @@ struct Entry<'a, 'c> {
     invocation: Invocation<'a, 'c>,
     /// The sizes and the scalar arguments.
     scalars: FxHashMap<Value, Reg<'c>>,
+    /// What the axis that binds each size adds to it.
+    offsets: FxHashMap<Value, i64>,
     /// The caller's buffer for a message.
     error: Raw<'c>,
 }
@@ -45,7 +47,8 @@ pub fn define<'c>(b: &Builder<'c>, export: &Export, signature: &Signature, recor
     });
     let invocation = Invocation::new(b, signature.words, parameters.len());
     let (scalars, error) = (scalars.collect(), args[parameters.len()]);
-    let entry = Entry { b, func, signature, invocation, scalars, error };
+    let offsets = func.size_bindings().iter().map(|it| (it.size, it.offset)).collect();
+    let entry = Entry { b, func, signature, invocation, scalars, offsets, error };
 
     let pieces = given().filter_map(|((parameter, name), &arg)| entry.take(parameter, arg, name));
     let [words, first, end] = entry.invocation.describe(pieces.collect());
@@ -90,9 +93,7 @@ impl<'c> Entry<'_, 'c> {
 
     /// The code finds a size from the extent of an axis, so it must be one that an extent can give.
     fn check_size(&self, size: Value, name: Raw<'c>) {
-        let (b, given) = (self.b, self.scalars[&size]);
-        let binding = self.func.size_bindings().into_iter().find(|it| it.size == size);
-        let offset = binding.expect("the verifier has seen each size bound").offset;
+        let (b, given, offset) = (self.b, self.scalars[&size], self.offsets[&size]);
         let extent = b.cast(b.with_number(Add, given, offset.into()), Elem::U64);
         b.leave_if(b.with_number(Gt, extent, Fault::MOST_BYTES.into()), || {
             let least = -i128::from(offset);

@@ -80,11 +80,10 @@ pub fn emit(
     tables::formats(&b, cpus);
     tables::sites(&b, source, sites);
 
-    let module = &b.module;
-    let link = |other| module.link_in_module(other).expect("each symbol is defined once");
-    runtime_texts(parts, &baseline).for_each(|text| link(runtime::parse(&context, &text)));
-    optimize(module, &baseline);
-    codes.into_iter().for_each(link);
+    let parsed = runtime_texts(parts, &baseline).map(|text| runtime::parse(&context, &text));
+    let common = link([b.module].into_iter().chain(parsed).collect());
+    optimize(&common, &baseline);
+    let module = &link([common].into_iter().chain(codes).collect());
     publish(module, contents);
     let section = module.get_global(weights.symbol()).map_or(String::new(), |start| {
         start.set_visibility(GlobalVisibility::Hidden);
@@ -109,6 +108,17 @@ pub fn runtime_symbols(cpus: &Cpus) -> FxHashSet<String> {
 fn runtime_texts(parts: &[Part], target: &Target) -> impl Iterator<Item = String> {
     let shared = parts.iter().map(|part| part.text(target));
     shared.chain(runtime::library_texts(target).map(String::from))
+}
+
+/// Makes one module of several. It joins halves, as LLVM reads all of both sides each time.
+fn link(mut modules: Vec<Module>) -> Module {
+    if modules.len() == 1 {
+        return modules.remove(0);
+    }
+    let second = link(modules.split_off(modules.len() / 2));
+    let first = link(modules);
+    first.link_in_module(second).expect("each symbol is defined once");
+    first
 }
 
 /// Runs LLVM's passes, and ties each function to the instructions of `target`.
