@@ -41,10 +41,14 @@ fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
                 let Some(left) = room.checked_sub(callee.body.size() + 1) else {
                     return cx.missed(span, "not specialised: the module has grown too large");
                 };
-                let name = taken.claim(format!("{}_{}", callee.name, copies.len()));
-                let mut copy = Func { name: name.clone(), ..callee.clone() };
+                let mut copy = callee.clone();
                 fix_parameters(&mut copy, &key.1);
-                copies.insert(key.clone(), name);
+                // The types of the call's results are spelt in terms of those axes.
+                if !binding_axes(&copy).is_subset(&binding_axes(callee)) {
+                    return cx.missed(span, "not specialised: another axis would give a size");
+                }
+                copy.name = taken.claim(format!("{}_{}", callee.name, copies.len()));
+                copies.insert(key.clone(), copy.name.clone());
                 made.push(copy);
                 room = left;
             }
@@ -59,6 +63,11 @@ fn for_calls(module: &mut Module, cx: &mut Context) -> Result<()> {
         module.retain_reachable(entry);
     }
     Ok(())
+}
+
+/// Each size, with the parameter and the axis that give it.
+fn binding_axes(func: &Func) -> FxHashSet<(Value, Value, usize)> {
+    func.size_bindings().iter().map(|it| (it.size, func.params[it.param], it.axis)).collect()
 }
 
 /// Changes functions in place. The calls that do not plainly give those values go to a copy.

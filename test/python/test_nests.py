@@ -25,7 +25,9 @@ RELATED = {
 TOLERANCE = {"float64": 1e-10, "float32": 1e-5}
 
 
-@pytest.mark.parametrize("kernel", polybench.KERNELS + nests.KERNELS, ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize(
+    "kernel", polybench.KERNELS + nests.KERNELS, ids=lambda kernel: kernel.name
+)
 def test_kernel(kernel, tmp_path):
     is_cubic = any(len(param.axes) == 3 for param in kernel.params)
     small = iter(SMALLER_SIZES if is_cubic else SMALL_SIZES)
