@@ -244,6 +244,7 @@ impl<'f> Speller<'_, 'f> {
                 }));
             }
             Op::View(..)
+            | Op::Prefetch(..)
             | Op::Load(_)
             | Op::Store(..)
             | Op::Stage(_)

@@ -52,7 +52,8 @@ struct Marker<'f> {
     stmts: PrimaryMap<StmtId, (&'f Stmt, Option<StmtId>)>,
     /// The statement that gives or carries each value, and which of its results goes with it.
     definitions: SecondaryMap<Value, Option<(StmtId, u32)>>,
-    /// What a node needs besides its operands: a buffer its stores, and a stage its checks.
+    /// What a node needs besides its operands: a buffer its stores, a stage its checks, and a loop
+    /// its prefetches.
     dependents: FxHashMap<Node, Vec<Node>>,
     pending: Vec<Node>,
     needed: Needed,
@@ -100,6 +101,9 @@ impl<'f> Marker<'f> {
                 for (slot, carried) in (0..).zip(&each.carried) {
                     self.definitions[carried.param] = Some((id, slot));
                 }
+            }
+            if let (Op::Prefetch(..), Some(parent)) = (&stmt.op, parent) {
+                self.dependents.entry(Node::Stmt(parent)).or_default().push(Node::Stmt(id));
             }
             let is_for_effect = stmt.results.is_empty() || matches!(stmt.op, Op::For(_));
             if is_for_effect && may_fail(stmt, self.values) {

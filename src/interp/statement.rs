@@ -43,6 +43,7 @@ impl Machine<'_> {
             })?,
             Op::Store(access, value) => return Ok(self.store(frame, access, *value, span)?),
             Op::Check(check) => return Ok(run_check(frame, check, span)?),
+            Op::Prefetch(..) => return Ok(()),
             Op::Stage(nest) => return self.stage(frame, nest, stmt),
             Op::Reduce(combiner, nest) => return self.reduce(frame, *combiner, nest, stmt),
             Op::For(each) => return self.count(frame, each, stmt),

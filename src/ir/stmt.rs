@@ -66,6 +66,9 @@ pub enum Op {
     StoreSlice(Slice, Operand),
     /// `check_index(%i, N)`, and the others in [`Fault::CHECKS`].
     Check(Check),
+    /// `prefetch(%x, %i)`: a hint that the element so far into the memory of `%x`, if there is one,
+    /// will soon be loaded.
+    Prefetch(Value, Expr),
     /// `%v = splat(%x, 8)`: a scalar in each of so many lanes.
     Splat(Operand, u16),
     /// `%x = horizontal_add(%v)`: combines the lanes of a vector, in a fixed but unstated order.

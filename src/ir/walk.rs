@@ -73,6 +73,10 @@ macro_rules! parts {
                         slice!(slice);
                     }
                     Op::Check(check) => each!(P::Expr, [&$($mut)? check.a, &$($mut)? check.b]),
+                    Op::Prefetch(base, offset) => {
+                        visit(P::Value(base));
+                        visit(P::Expr(offset));
+                    }
                     Op::Splat(arg, _) | Op::Horizontal(_, arg) => visit(P::Operand(arg)),
                     Op::Stage(nest) | Op::Reduce(_, nest) => {
                         for axis in &$($mut)? nest.axes {

@@ -13,7 +13,7 @@ pub const PASS: Pass = Pass::new(
     Run::Func(run),
 );
 
-fn run(func: &mut Func, cx: &mut Context) {
+pub(super) fn run(func: &mut Func, cx: &mut Context) {
     if cx.strict || !cx.target.has_fma {
         return;
     }

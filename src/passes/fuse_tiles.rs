@@ -1,10 +1,10 @@
 //! Takes neighbouring bands a tile of rows at a time, so that what they share comes from memory once.
 
 use super::{Context, Pass, Run};
-use crate::analysis::Effects;
+use crate::analysis::{Cost, Effects};
 use crate::ir::*;
 use crate::target::Target;
-use crate::transform::{Group, Member, lower_stages};
+use crate::transform::{Group, Member, Role, Usage, lower_stages};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub const PASS: Pass = Pass::new(
@@ -14,9 +14,10 @@ pub const PASS: Pass = Pass::new(
 );
 
 /// How far a group is looked for, which keeps the time linear.
-const MOST_STATEMENTS: usize = 32;
+const MOST_STATEMENTS: usize = 64;
 
-/// The share of the second-level cache for a tile's rows. The rest is for what all rows use.
+/// The share of the second-level cache for a tile's rows, where they do not fit the first. The
+/// rest is for what all rows use.
 const ROWS_SHARE: f64 = 0.25;
 
 /// Rows that are to share loads or vectors come in multiples of this, which register tiles divide.
@@ -24,6 +25,15 @@ const REGISTER_ROWS: i64 = 24;
 
 /// Where rows are neighbours in memory, a tile has at least this many.
 const ADJACENT_ROWS: i64 = 96;
+
+/// Where tiles overlap, a tile has this many rows for each that is computed twice.
+const ROWS_PER_HALO_ROW: f64 = 6.0;
+
+/// What the outer caches move in a cycle, which is the price of repeating work.
+const OUTER_BYTES_PER_CYCLE: f64 = 16.0;
+
+/// A deeper level must gain this much more, since its tiles are shorter runs of memory.
+const OUTER_LEVEL_BIAS: f64 = 1.2;
 
 fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);
@@ -43,141 +53,188 @@ fn fuse_block(block: &mut Block, b: &mut Builder, cx: &mut Context) {
 
 fn fuse_statements(block: &Block, b: &mut Builder, cx: &mut Context) -> Vec<Stmt> {
     let stmts = &block.stmts;
-    let members: Vec<_> = stmts.iter().map(|stmt| Member::of(stmt, b.values)).collect();
-    let effects: Vec<_> = stmts.iter().map(|stmt| Effects::of(stmt, b.values)).collect();
-    let (mut users, mut allocs) = (FxHashMap::<Value, usize>::default(), FxHashMap::default());
-    let exits = block.exit.operands.iter().filter_map(|operand| operand.as_value());
-    for value in stmts.iter().flat_map(Stmt::free_values).chain(exits) {
-        *users.entry(value).or_default() += 1;
-    }
-    for stmt in stmts {
-        if let Op::Alloc(alloc @ Alloc { align: None, .. }) = &stmt.op {
-            allocs.insert(stmt.result(), alloc);
+    let mut survey = Survey::of(block, b.values);
+    let (mut fused, mut shrunk) = (Vec::new(), FxHashSet::default());
+    for last in (0..stmts.len()).rev() {
+        if survey.is_taken[last] {
+            continue;
         }
-    }
-
-    let (mut fused, mut shrunk, mut next) = (Vec::new(), FxHashSet::default(), 0);
-    while next < stmts.len() {
-        let window = next..stmts.len().min(next + MOST_STATEMENTS);
-        let search = Search {
-            members: &members[window.clone()],
-            effects: &effects[window],
-            values: b.values,
-            target: &cx.target,
-        };
-        let Some(Plan { group, length, size, .. }) = search.best() else {
-            fused.push(stmts[next].clone());
-            next += 1;
+        let search = Search { survey: &survey, values: b.values, target: &cx.target };
+        let Some(Plan { group, positions, size, .. }) = search.best(last) else {
+            fused.push(stmts[last].clone());
             continue;
         };
-        let is_member =
-            |stmt: &&Stmt| group.members.iter().any(|it| std::ptr::eq(it.0.stmt, *stmt));
-        fused.extend(stmts[next..next + length].iter().filter(|stmt| !is_member(stmt)).cloned());
-        let private = group.usage.iter().filter_map(|(&buffer, usage)| {
-            let is_private =
-                usage.users == users[&buffer] && group.private_axis(buffer, b.values).is_some();
-            Some((buffer, *allocs.get(&buffer).filter(|_| is_private)?))
-        });
-        let private: Vec<_> = private.collect();
+        let private =
+            group.usage.iter().filter(|(buffer, usage)| survey.is_private(**buffer, usage));
+        let private: Vec<_> = private.map(|(buffer, _)| (*buffer, survey.allocs[buffer])).collect();
         shrunk.extend(private.iter().map(|it| it.0));
-        b.span = stmts[next].span;
-        cx.passed(
-            b.span,
-            format!(
-                "{} loops take {size} of their {} rows at a time",
-                group.members.len(),
-                group.rows
-            ),
-        );
+        b.span = stmts[positions[positions.len() - 1]].span;
+        let (count, rows) = (positions.len(), group.rows);
+        cx.passed(b.span, format!("{count} loops take {size} of their {rows} rows at a time"));
         fused.extend(b.effects(|b| group.emit(b, size, &private)).stmts);
-        next += length;
+        positions.into_iter().for_each(|position| survey.is_taken[position] = true);
     }
     fused.retain(|stmt| !stmt.results.iter().any(|result| shrunk.contains(result)));
+    fused.reverse();
     fused
 }
 
-/// A group that starts with the first of some statements.
+/// What there is to know about the statements of a block.
+struct Survey<'f> {
+    members: Vec<Option<Member<'f>>>,
+    effects: Vec<Effects>,
+    /// Whether each has moved down into a group.
+    is_taken: Vec<bool>,
+    /// How many statements use each value. The exit counts as one.
+    users: FxHashMap<Value, usize>,
+    allocs: FxHashMap<Value, &'f Alloc>,
+}
+
+impl<'f> Survey<'f> {
+    fn of(Block { stmts, exit }: &'f Block, values: &Values) -> Self {
+        let mut users = FxHashMap::default();
+        let exits = exit.operands.iter().filter_map(|operand| operand.as_value());
+        for value in stmts.iter().flat_map(Stmt::free_values).chain(exits) {
+            *users.entry(value).or_default() += 1;
+        }
+        let allocs = stmts.iter().filter_map(|stmt| match &stmt.op {
+            Op::Alloc(alloc @ Alloc { align: None, .. }) => Some((stmt.result(), alloc)),
+            _ => None,
+        });
+        Self {
+            members: stmts.iter().map(|stmt| Member::of(stmt, values)).collect(),
+            effects: stmts.iter().map(|stmt| Effects::of(stmt, values)).collect(),
+            is_taken: vec![false; stmts.len()],
+            users,
+            allocs: allocs.collect(),
+        }
+    }
+
+    /// Whether each tile of a group can have its own piece of a buffer.
+    fn is_private(&self, buffer: Value, usage: &Usage) -> bool {
+        self.allocs.contains_key(&buffer)
+            && usage.users == self.users[&buffer]
+            && usage.private_axis().is_some()
+    }
+}
+
+/// A group that takes the place of its last band.
 struct Plan<'m, 'f> {
     group: Group<'m, 'f>,
-    /// How many statements it spans. Those among them that are no members go before it.
-    length: usize,
+    /// Where its bands stand, the last first.
+    positions: Vec<usize>,
     /// The rows of a tile.
     size: i64,
-    /// The bytes that it keeps from going through the outer caches.
+    /// The bytes that it keeps from going through the outer caches, less the work that it repeats.
     gain: f64,
 }
 
 struct Search<'a, 'm, 'f> {
-    members: &'m [Option<Member<'f>>],
-    effects: &'a [Effects],
+    survey: &'m Survey<'f>,
     values: &'a Values,
     target: &'a Target,
 }
 
 impl<'m, 'f> Search<'_, 'm, 'f> {
-    /// The plan that gains most. Of equal ones, that with the outermost level.
-    fn best(&self) -> Option<Plan<'m, 'f>> {
-        let first = self.members[0].as_ref()?;
-        let starts = (0..first.axes.len())
-            .filter_map(|level| Group::default().with(first, level, self.values));
-        let plans = starts.filter(|group| group.rows > 1).flat_map(|group| self.extensions(group));
-        plans.reduce(|best, next| if next.gain > best.gain { next } else { best })
+    /// The plan that gains most.
+    fn best(&self, last: usize) -> Option<Plan<'m, 'f>> {
+        let member = self.survey.members[last].as_ref()?;
+        let ends =
+            (0..member.axes.len()).filter_map(|at| Group::ending_in(member, at, self.values));
+        let plans = ends.filter(|group| group.rows > 1).flat_map(|it| self.extensions(it, last));
+        plans.reduce(|best, next| {
+            let is_deeper = next.group.roles[0].level > best.group.roles[0].level;
+            if next.gain > best.gain * if is_deeper { OUTER_LEVEL_BIAS } else { 1.0 } {
+                next
+            } else {
+                best
+            }
+        })
     }
 
-    /// A plan for each band that can join in turn, where that pays.
-    fn extensions(&self, mut group: Group<'m, 'f>) -> Vec<Plan<'m, 'f>> {
-        let mut plans = Vec::new();
-        for (position, member) in self.members.iter().enumerate().skip(1) {
-            let shares = |larger: &Group| {
-                let mut known =
-                    group.usage.iter().map(|(base, usage)| (usage, &larger.usage[base]));
-                known
-                    .any(|(before, after)| after.users > before.users && after.row_axis().is_some())
-            };
-            let joined = member.as_ref().and_then(|member| {
-                (0..member.axes.len())
-                    .filter_map(|level| group.with(member, level, self.values))
-                    .find(shares)
+    /// A plan for each earlier band that can join in turn, where that pays.
+    fn extensions(&self, mut group: Group<'m, 'f>, last: usize) -> Vec<Plan<'m, 'f>> {
+        let Survey { members, effects, is_taken, .. } = self.survey;
+        let (mut plans, mut positions, mut passed) =
+            (Vec::new(), vec![last], Vec::<&Effects>::new());
+        for position in
+            (last.saturating_sub(MOST_STATEMENTS)..last).rev().filter(|&at| !is_taken[at])
+        {
+            let joined = members[position].as_ref().filter(|member| {
+                member.accesses.keys().any(|base| group.usage.contains_key(base))
+                    && passed.iter().all(|effects| member.can_pass(effects))
             });
-            match joined {
-                Some(larger) => group = larger,
-                None if group.can_follow(&self.effects[position]) => continue,
-                None => break,
+            let Some(larger) = joined.and_then(|member| self.join(&group, member)) else {
+                passed.push(&effects[position]);
+                continue;
+            };
+            group = larger;
+            positions.push(position);
+            if let Some((size, gain)) = self.rate(&group) {
+                plans.push(Plan { group: group.clone(), positions: positions.clone(), size, gain });
             }
-            let rated = self.rate(&group);
-            plans.extend(rated.map(|(size, gain)| Plan {
-                group: group.clone(),
-                length: position + 1,
-                size,
-                gain,
-            }));
         }
         plans
     }
 
-    /// The rows of a tile and the gain, if there is one to speak of.
+    /// The group with a band before it, with which it then shares rows.
+    fn join(&self, group: &Group<'m, 'f>, member: &'m Member<'f>) -> Option<Group<'m, 'f>> {
+        let is_local = |buffer| self.survey.allocs.contains_key(&buffer);
+        let shares = |larger: &Group| {
+            let mut known = group.usage.iter().map(|(base, usage)| (usage, &larger.usage[base]));
+            known.any(|(before, after)| after.users > before.users && after.row_axis().is_some())
+        };
+        let levels = (0..member.axes.len()).map(Some).chain([None]);
+        levels.filter_map(|at| group.preceded_by(member, at, self.values, &is_local)).find(shares)
+    }
+
+    /// The rows of a tile and the gain, if the group is complete and has one to speak of.
     fn rate(&self, group: &Group) -> Option<(i64, f64)> {
         let cache = self.target.l2_bytes as f64;
         let (mut dealt, mut common, mut saved, mut fewest) = (0.0, 0.0, 0.0, 1);
         for (&base, usage) in &group.usage {
-            let ty = &self.values[base].ty;
-            let bytes = ty.static_bytes()? as f64;
+            (usage.can_be_shared() || self.survey.is_private(base, usage)).then_some(())?;
+            let users = group.roles.iter().filter(|role| role.member.accesses.contains_key(&base));
+            let touched: Vec<_> = users.map(|it| it.member.footprint(base, self.values)).collect();
+            let bytes = touched.iter().copied().fold(0.0, f64::max);
             *if usage.is_dealt_out { &mut dealt } else { &mut common } += bytes;
             if let Some(axis) = usage.row_axis() {
-                saved += bytes * (usage.users - 1) as f64;
-                let is_column = axis > 0 && axis + 1 == ty.rank() && bytes > cache;
+                saved += touched.iter().sum::<f64>() - bytes;
+                let ty = &self.values[base].ty;
+                let is_column =
+                    axis > 0 && axis + 1 == ty.rank() && ty.static_bytes()? as f64 > cache;
                 fewest = fewest.max(if is_column { ADJACENT_ROWS } else { 1 });
             }
         }
-        if group.members.iter().any(|&(member, level)| needs_rows(member, level)) {
+        if group.roles.iter().any(|role| role.level.is_some_and(|at| needs_rows(role.member, at))) {
             fewest = fewest.max(REGISTER_ROWS);
         }
+        let extra_rows =
+            |role: &Role| role.window.overlap().max(0) as f64 / role.window.scale as f64;
+        let halo = group.roles.iter().map(extra_rows).fold(0.0, f64::max);
         let row_bytes = dealt / group.rows as f64;
-        let size = even_size(group.rows, (cache * ROWS_SHARE / row_bytes) as i64, fewest);
+        let first_level = self.target.l1_bytes as f64;
+        let (cache, room) = match fewest == 1 && halo == 0.0 && row_bytes + common <= first_level {
+            true => (first_level, first_level - common),
+            false => (cache, cache * ROWS_SHARE),
+        };
+        let wanted = (room / row_bytes).max(halo * ROWS_PER_HALO_ROW);
+        let size = even_size(group.rows, wanted as i64, fewest);
         let repeats = (group.rows - 1) / size;
-        let gain = saved - if common > cache / 2.0 { common * repeats as f64 } else { 0.0 };
-        // A tile of one row may be cut again, inside.
-        let fits = size == 1 || size as f64 * row_bytes <= 2.0 * cache;
+        let repeated_cycles =
+            group.roles.iter().filter(|role| extra_rows(role) > 0.0).map(|role| {
+                Cost::of(role.member.stmt, self.values).cycles * extra_rows(role) / size as f64
+            });
+        let gain = saved
+            - repeated_cycles.sum::<f64>() * OUTER_BYTES_PER_CYCLE
+            - if common > self.target.l2_bytes as f64 / 2.0 {
+                common * repeats as f64
+            } else {
+                0.0
+            };
+        // A tile that is as small as it can be may be cut again, inside.
+        let is_least = size == 1 || halo > 0.0 && group.roles[0].member.axes.len() > 1;
+        let fits = is_least || size as f64 * row_bytes <= 2.0 * cache;
         (fits && repeats > 0 && gain > cache).then_some((size, gain))
     }
 }

@@ -34,6 +34,8 @@ mod permute;
 mod pipeline;
 mod plan_memory;
 mod precompute;
+mod prefetch;
+mod reciprocal;
 mod register_tile;
 mod share;
 mod specialize;
@@ -45,6 +47,7 @@ mod time_tile;
 mod triangles;
 mod vectorize;
 mod wavefront;
+mod winograd;
 
 pub use codegen_report::{Bound, CodeCounts, CodeGenerationAnalyzer, KernelCode, LineCode};
 pub use loops::{LoopChange, LoopOptimization, LoopOptimizer};
@@ -148,11 +151,13 @@ pub fn all() -> &'static [Pass] {
         flatten::PASS,
         fuse::PASS,
         factor::PASS,
+        reciprocal::PASS,
         contract::PASS,
         precompute::PASS,
         lower::BUFFERIZE,
         triangles::PASS,
         time_tile::PASS,
+        winograd::PASS,
         share::PASS,
         fuse_tiles::PASS,
         wavefront::PASS,
@@ -172,6 +177,7 @@ pub fn all() -> &'static [Pass] {
         register_tile::PASS,
         tile::PASS,
         pack::PASS,
+        prefetch::PASS,
         parallelize::PASS,
         math::PASS,
         vectorize::PASS,

@@ -10,6 +10,7 @@ use super::tile::REUSE_TO_PACK;
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Effects, may_fail};
 use crate::ir::*;
+use crate::target::Target;
 use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -273,10 +274,9 @@ impl Plan {
             let element = b.load_access(source.clone());
             b.store(packed, indices.clone(), element);
         });
-        let band = Band {
-            levels: self.in_source_order(&b.values[source.base].ty.offset(&source.indices)),
-            body,
-        };
+        let offset = b.values[source.base].ty.offset(&source.indices);
+        let mut band = Band { levels: self.in_source_order(&offset), body };
+        jam_across_lanes(b, &mut band, &offset, Target::square_side(b.values.elem(packed).bytes()));
         let mut loops = b.effects(|b| band.emit(b));
         Subst::default().renew_block(&mut loops, None, b.values);
         let guarded = self.guards.iter().fold(loops, |inner, axis| {
@@ -310,5 +310,24 @@ impl Plan {
             }
         }
         levels
+    }
+}
+
+/// Where a copy's lanes cross the rows of its source, takes `side` neighbours in each row together.
+fn jam_across_lanes(b: &mut Builder, band: &mut Band, offset: &Expr, side: usize) {
+    let is_along = |level: &Level| offset.coefficient(level.axis.var).is_some_and(|it| it.is(1));
+    let last = band.levels.len() - 1;
+    let Some(along) = band.levels.iter().rposition(is_along).filter(|&at| at < last) else {
+        return;
+    };
+    let Axis { var, .. } = band.levels[along].axis;
+    let is_bound = |level: &Level| level.axis.start.uses(var) || level.axis.end.uses(var);
+    let size = band.levels[along].axis.size();
+    if size.constant_limit().is_some_and(|size| size >= side as i64)
+        && !band.levels.iter().any(is_bound)
+    {
+        let tiles = band.split(b, along, side as i64, ["tile", "in"]);
+        let within = std::mem::replace(&mut band.levels[along], tiles);
+        band.levels.insert(last, Level { mode: Mode::Jam, ..within });
     }
 }

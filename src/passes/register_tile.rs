@@ -1,7 +1,7 @@
 //! Splits each innermost band of parallel loops into register tiles, as `#jam` and `#vector` loops.
 
 use super::loops::schedule;
-use super::tile_model::{Model, Side};
+use super::tile_model::{Enclosing, Model, Side};
 use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Effects, Variance, unfilled_buffers};
 use crate::ir::*;
@@ -40,15 +40,15 @@ pub(super) fn tile_plain_loops(func: &mut Func, cx: &mut Context) -> bool {
 pub(super) fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);
     let (constants, unfilled) = (ConstantPart::of(func).values, unfilled_buffers(func));
-    rewrite(func, &mut RegisterTile { cx, constants, unfilled, claimed: Vec::new() });
+    rewrite(func, &mut RegisterTile { cx, constants, unfilled, around: Vec::new() });
 }
 
 struct RegisterTile<'c> {
     cx: &'c mut Context,
     constants: FxHashSet<Value>,
     unfilled: FxHashSet<Value>,
-    /// What each parallel loop around the current statement stores to.
-    claimed: Vec<FxHashSet<Value>>,
+    /// The parallel loops around the current statement, outermost first.
+    around: Vec<Enclosing>,
 }
 
 impl Rule for RegisterTile<'_> {
@@ -63,13 +63,19 @@ impl Rule for RegisterTile<'_> {
             self.tile(r, band);
             return None;
         }
-        self.claimed
-            .extend(stmt.op.is_parallel_loop().then(|| Effects::of(&stmt, r.values).writes));
+        if let Op::For(each) = &stmt.op
+            && each.mode.is_parallel()
+        {
+            let (var, trips) = (each.axis.var, r.facts.trips(&each.axis));
+            let writes = Effects::of(&stmt, r.values).writes;
+            let inputs = stmt.free_values().into_iter().filter(|it| !writes.contains(it)).collect();
+            self.around.push(Enclosing { var, trips, writes, inputs });
+        }
         Some(stmt)
     }
 
     fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
-        self.claimed.pop_if(|_| stmt.op.is_parallel_loop());
+        self.around.pop_if(|_| stmt.op.is_parallel_loop());
         r.keep(stmt);
     }
 }
@@ -85,7 +91,8 @@ impl RegisterTile<'_> {
             return Some(band);
         }
         let may_read_all = |buffer| {
-            !self.unfilled.contains(&buffer) && !self.claimed.iter().any(|it| it.contains(&buffer))
+            !self.unfilled.contains(&buffer)
+                && !self.around.iter().any(|it| it.writes.contains(&buffer))
         };
         let square = square_off(r, &band, may_read_all)?;
         self.cx.passed(r.span, "computed over the rectangle around this triangle");
@@ -96,16 +103,20 @@ impl RegisterTile<'_> {
         face_forward(r, &mut band);
         let axes = band.levels.iter().map(|level| &level.axis);
         r.facts.within(axes, r.b.values, |facts| facts.learn_block(&band.body, r.b.values));
-        let model = Model::new(&band, r.values, &r.facts, &self.constants, self.cx);
+        let model = Model::new(&band, r.values, &r.facts, &self.constants, &self.around, self.cx);
         let (tile, variance, has_loops) =
             (model.best(), model.variance().clone(), model.has_loops());
+        let is_transposition = !has_loops && model.transposes(&tile);
         let [tiled, plain] = [&tile[..], &[]].map(|sides| model.cycles(sides));
         self.cx.found(
             r.span,
             format!("about {tiled:.0} cycles in its best register tile, and {plain:.0} in none"),
         );
         self.report(&band, &tile, &variance, r);
-        let streamed = tile.last().map_or(0, |inner| streamed_with(&band, inner, &variance));
+        let streamed = match is_transposition {
+            true => u32::MAX,
+            false => tile.last().map_or(0, |inner| streamed_with(&band, inner, &variance)),
+        };
         if let Some(window) = tile.first().and_then(|side| side.window) {
             band.body = with_window(r, band.body, window);
         }

@@ -30,6 +30,12 @@ impl Target {
     /// The size of a cache line, and so the alignment of every allocation.
     pub const CACHE_LINE: usize = 64;
 
+    /// How many strided vectors of these elements are transposed together. Every CPU shuffles
+    /// fastest within 16 bytes.
+    pub fn square_side(element_bytes: usize) -> usize {
+        (16 / element_bytes).min(8)
+    }
+
     /// How many elements of `element_bytes` fill a vector register.
     pub fn lanes(&self, element_bytes: usize) -> usize {
         self.vector_bytes / element_bytes

@@ -249,6 +249,10 @@ impl Widener {
             copy.op.blocks_mut().iter_mut().for_each(|block| block.walk_mut(&mut unplace));
             return b.stmts.push(copy);
         }
+        // A hint for each lane would cost more than it saves.
+        if matches!(stmt.op, Op::Prefetch(..)) {
+            return;
+        }
         if let Op::If(condition, blocks) = &stmt.op {
             return self.divergent(b, &stmt.results, *condition, blocks, thread);
         }

@@ -98,6 +98,16 @@ impl<'c> Builder<'c> {
         built(self.inner.build_memcpy(to, 1, from, 1, bytes.raw.into_int_value()));
     }
 
+    /// Starts to bring the line at an address, which need not be valid, into the second-level cache.
+    pub fn prefetch(&self, address: Raw<'c>) {
+        let [to_read, locality, as_data] = [0, 2, 1].map(|flag| self.int32(flag));
+        self.call_intrinsic(
+            "llvm.prefetch",
+            &[address.get_type()],
+            &[address, to_read, locality, as_data],
+        );
+    }
+
     /// Adds to a counter that other threads add to.
     pub fn count(&self, address: Raw<'c>, amount: Reg<'c>) {
         let (address, amount) = (address.into_pointer_value(), amount.raw.into_int_value());
@@ -206,7 +216,13 @@ impl<'c> Builder<'c> {
         (lowest, Spread::Stride(self.literal(1)))
     }
 
-    fn lane_address(&self, base: Raw<'c>, spread: Spread<'c>, elem: Elem, lane: usize) -> Raw<'c> {
+    pub(super) fn lane_address(
+        &self,
+        base: Raw<'c>,
+        spread: Spread<'c>,
+        elem: Elem,
+        lane: usize,
+    ) -> Raw<'c> {
         let offset = match spread {
             Spread::Stride(stride) => self.with_number(ScalarOp::Mul, stride, lane as i128),
             Spread::Offsets(offsets) => self.lane(offsets, lane),

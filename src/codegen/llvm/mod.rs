@@ -6,6 +6,7 @@ mod globals;
 mod lines;
 mod memory;
 mod register;
+mod transpose;
 
 pub use lines::{Origin, Role};
 pub use memory::Spread;

@@ -1,9 +1,9 @@
 //! Loads and stores: from indices to an address, and to how the lanes are spread around it.
 
-use super::Translator;
+use super::{Datum, Translator};
 use crate::codegen::llvm::{Raw, Reg, Role, Spread};
 use crate::codegen::sizes::Sizes;
-use crate::ir::{Access, Atom, Expr, Fault};
+use crate::ir::{Access, Atom, Expr, Fault, Op, Stmt};
 
 impl<'c> Translator<'_, 'c> {
     pub(super) fn load(&self, access: &Access) -> Reg<'c> {
@@ -23,6 +23,37 @@ impl<'c> Translator<'_, 'c> {
                 let value = self.b.splat(value, Some(lanes));
                 self.b.store_lanes(address, spread, value, self.mask(access));
             }
+        }
+    }
+
+    /// Makes all the accesses of a [square](super::squares), if this `position` is the one for that.
+    pub(super) fn access_square(&mut self, stmts: &[Stmt], square: &[usize], position: usize) {
+        let stmt = &stmts[position];
+        let is_store = matches!(stmt.op, Op::Store(..));
+        if Some(&position) != if is_store { square.iter().max() } else { square.iter().min() } {
+            return;
+        }
+        self.mark(stmt);
+        let access = stmt.op.access().expect("a square is of accesses");
+        let (address, Some((spread, lanes))) = self.locate(access) else {
+            unreachable!("it is a vector")
+        };
+        let (elem, before) =
+            (self.values.elem(access.base), square.iter().take_while(|&&at| at != position));
+        let address =
+            self.b.advance(address, elem, self.b.literal(-(before.count() as i64)), false);
+        if is_store {
+            let stored = square.iter().filter_map(|&at| match stmts[at].op {
+                Op::Store(_, value) => Some(self.b.splat(self.register(value), Some(lanes))),
+                _ => None,
+            });
+            return self.b.store_square(address, spread, stored.collect());
+        }
+        for (&at, vector) in
+            square.iter().zip(self.b.load_square(address, spread, elem, lanes, square.len()))
+        {
+            self.computed_on.insert(stmts[at].result());
+            self.bind(stmts[at].result(), Datum::Register(vector));
         }
     }
 

@@ -1,16 +1,26 @@
 //! Blocks, loops and branches.
 
+use super::squares::squares;
 use super::{Datum, Translator};
 use crate::codegen::llvm::{Phis, Raw, Reg, Role};
 use crate::codegen::plan::is_loop;
 use crate::codegen::sizes::Sizes;
 use crate::ir::ScalarOp::{Add, FloorDiv, Lt, Mul, Ne, Neg, Sub};
 use crate::ir::{Block, Elem, Fault, For, Mode, Op, Operand, Value};
+use rustc_hash::FxHashMap;
 
 impl<'c> Translator<'_, 'c> {
     /// Translates a block, and tells whether control comes out of its end.
     fn block(&mut self, block: &Block) -> bool {
-        block.stmts.iter().for_each(|stmt| self.statement(stmt));
+        let squares = squares(block, self.values);
+        let members = squares.iter().flat_map(|square| square.iter().map(move |&at| (at, square)));
+        let square_at: FxHashMap<_, _> = members.collect();
+        for (position, stmt) in block.stmts.iter().enumerate() {
+            match square_at.get(&position) {
+                Some(square) => self.access_square(&block.stmts, square, position),
+                None => self.statement(stmt),
+            }
+        }
         self.span = block.exit.span;
         if block.exit.returns {
             self.give_results(&block.exit);

@@ -4,6 +4,7 @@ mod access;
 mod calls;
 mod checks;
 mod control;
+mod squares;
 mod storage;
 
 use super::abi::{Context, Counter, WORD};
@@ -137,6 +138,15 @@ impl<'c> Translator<'_, 'c> {
             Op::View(base, _) => Memory(self.address(*base)),
             Op::Store(access, value) => return self.store(access, self.register(*value)),
             Op::Check(check) => return self.check(check.fault, &check.a, &check.b),
+            Op::Prefetch(base, offset) => {
+                let elem = self.values.elem(*base);
+                return self.b.prefetch(self.b.advance(
+                    self.address(*base),
+                    elem,
+                    self.expr(offset),
+                    false,
+                ));
+            }
             Op::For(each) => return self.count(each, &stmt.results),
             Op::While(blocks) => return self.repeat(blocks),
             Op::If(condition, blocks) => return self.choose(*condition, blocks, &stmt.results),

@@ -72,6 +72,10 @@ impl<'m> Rules<'m> {
             Op::Load(access) => Ok(vec![memory::accessed(access, values)?]),
             Op::Store(access, stored) => memory::store(access, *stored, values).map(|()| vec![]),
             Op::Check(check) => check_fault(check.fault).map(|()| vec![]),
+            Op::Prefetch(base, _) if values[*base].ty.in_memory() => Ok(vec![]),
+            Op::Prefetch(base, _) => {
+                Err(misfit("`prefetch` takes a tensor or a buffer", *base, values))
+            }
             Op::Splat(arg, lanes) => Ok(vec![splat(*arg, *lanes, values)?]),
             Op::Horizontal(combiner, arg) => Ok(vec![horizontal(*combiner, *arg, values)?]),
             Op::Stage(nest) => self.stage(nest, values),

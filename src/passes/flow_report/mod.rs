@@ -122,6 +122,7 @@ impl View<'_> {
             Op::Store(Access { base, .. }, _) | Op::StoreSlice(Slice { base, .. }, _) => {
                 format!("store {}", self.value(*base))
             }
+            Op::Prefetch(..) => "prefetch".into(),
             Op::Check(check) => Fault::CHECKS
                 .iter()
                 .find(|row| row.0 == check.fault)

@@ -11,7 +11,7 @@ use crate::ir::*;
 use crate::target::Target;
 use crate::transform::{BRAIDED_VECTORS, Band, LONG_CHAIN, Window, vector_obstacle};
 use rustc_hash::FxHashSet;
-use summary::{Item, Region, only_reduction, slides};
+use summary::{Item, Region, most_live, only_reduction, slides};
 
 /// Loads, and arithmetic ops, that a core starts in a cycle; and instructions of all kinds.
 const PORTS: f64 = 2.0;
@@ -139,6 +139,16 @@ pub fn interleave(copies: usize, steps: i64) -> usize {
     1 << wanted.ilog2()
 }
 
+/// A parallel loop around a band.
+pub struct Enclosing {
+    pub var: Value,
+    pub trips: i64,
+    /// The buffers that it stores to.
+    pub writes: FxHashSet<Value>,
+    /// The other values from outside that it uses.
+    pub inputs: FxHashSet<Value>,
+}
+
 /// A summary of a band from which the time of any tile follows.
 pub struct Model<'a> {
     band: &'a Band,
@@ -146,6 +156,7 @@ pub struct Model<'a> {
     facts: &'a Facts,
     target: &'a Target,
     constants: &'a FxHashSet<Value>,
+    around: &'a [Enclosing],
     strict: bool,
     variance: Variance,
     extents: Vec<i64>,
@@ -165,6 +176,7 @@ impl<'a> Model<'a> {
         values: &'a Values,
         facts: &'a Facts,
         constants: &'a FxHashSet<Value>,
+        around: &'a [Enclosing],
         cx: &'a crate::passes::Context,
     ) -> Self {
         let variance = Variance::of(&band.vars(), &band.body);
@@ -176,6 +188,7 @@ impl<'a> Model<'a> {
             facts,
             target,
             constants,
+            around,
             strict,
             variance,
             extents,
@@ -193,6 +206,15 @@ impl<'a> Model<'a> {
         self.regions.len() > 1
     }
 
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.regions.iter().flat_map(|region| &region.items)
+    }
+
+    /// Whether a tile's rows are neighbours in something that its lanes cross.
+    pub fn transposes(&self, tile: &[Side]) -> bool {
+        self.items().any(|item| item.squared_share(tile) > 0.0)
+    }
+
     /// What each value depends on, with a bit for each level.
     pub fn variance(&self) -> &Variance {
         &self.variance
@@ -206,16 +228,20 @@ impl<'a> Model<'a> {
             .take(CANDIDATE_LEVELS)
             .collect();
         let has_loops = self.has_loops();
-        let most_rows = if has_loops { MOST_ROWS } else { MOST_STENCIL_ROWS };
-        let trailing = self
-            .regions
-            .iter()
-            .flat_map(|region| &region.items)
-            .fold(0, |all, item| all | item.trailing());
+        let most_rows = match has_loops {
+            true => MOST_ROWS,
+            false if most_live(&self.band.body) > self.target.vector_registers => 1,
+            false => MOST_STENCIL_ROWS,
+        };
+        let crossing = self.items().fold(0, |all, item| all | item.crossing());
+        let most_rows = |level: usize| {
+            if most_rows > 1 && crossing >> level & 1 == 1 { MOST_ROWS } else { most_rows }
+        };
+        let trailing = self.items().fold(crossing, |all, item| all | item.trailing());
         let rows: Vec<Side> =
             (levels.iter().filter(|&level| has_loops || trailing >> level & 1 == 1))
                 .flat_map(|&level| {
-                    (2..=most_rows.min(self.extents[level])).map(move |size| Side {
+                    (2..=most_rows(level).min(self.extents[level])).map(move |size| Side {
                         level,
                         size,
                         lanes: None,
@@ -280,7 +306,12 @@ impl<'a> Model<'a> {
             lanes: Some(lanes),
             window: None,
         };
-        (1..=if needed <= MOST_VECTORS + 2 { needed } else { MOST_VECTORS }).map(side).collect()
+        let most = match needed {
+            _ if most_live(body) > self.target.vector_registers => 1,
+            needed if needed <= MOST_VECTORS + 2 => needed,
+            _ => MOST_VECTORS,
+        };
+        (1..=most).map(side).collect()
     }
 
     /// Whether each loop's accumulators, and the loads that its rows share, stay in registers.
@@ -337,8 +368,8 @@ impl<'a> Model<'a> {
             };
             shapes = shapes.into_iter().flat_map(grow).collect();
         }
-        let items = || self.regions.iter().flat_map(|region| &region.items);
-        let size: f64 = items().map(|item| copies(tile, item.varies) * item.cycles.max(1.0)).sum();
+        let size: f64 =
+            self.items().map(|item| copies(tile, item.varies) * item.cycles.max(1.0)).sum();
         let size = size * terms_per_step(tile);
         let total = |packed: bool| {
             let time = |(count, sides): &(f64, Vec<Side>)| {
@@ -350,7 +381,7 @@ impl<'a> Model<'a> {
                         .sum::<f64>()
             };
             let vector = tile.last().filter(|side| side.lanes.is_some() && packed);
-            let scattered = items().filter_map(|item| {
+            let scattered = self.items().filter_map(|item| {
                 item.access
                     .as_ref()
                     .filter(|a| vector.is_some_and(|v| a.strides[v.level] == Stride::Other))
@@ -375,7 +406,10 @@ impl<'a> Model<'a> {
             let Some(access) = &item.access else { continue };
             let is_packed = packed && across.is_some() && access.packing_cycles.is_some();
             let pieces = match vector.map(|(level, lanes)| (access.strides[level], lanes)) {
-                Some((Stride::Other, lanes)) if !is_packed => lanes,
+                Some((Stride::Other, lanes)) if !is_packed => {
+                    let share = item.squared_share(tile);
+                    share * (lanes / access.square_side as f64 + 1.0) + (1.0 - share) * lanes
+                }
                 _ => 1.0,
             };
             arithmetic += count * (pieces - 1.0);

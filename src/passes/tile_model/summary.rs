@@ -3,6 +3,7 @@
 use super::{ALIASING_BYTES, Model, Side, copies, reduction_lanes};
 use crate::analysis::{Stride, Variance, may_fail, op_cycles};
 use crate::ir::*;
+use crate::target::Target;
 use rustc_hash::FxHashSet;
 
 /// A statement, as the model sees it.
@@ -17,6 +18,26 @@ pub struct Item {
 impl Item {
     pub fn trailing(&self) -> u32 {
         self.access.as_ref().map_or(0, |access| access.trailing)
+    }
+
+    /// The level along which it goes to the next element, if it is scattered along another.
+    pub fn crossing(&self) -> u32 {
+        let strides = self.access.iter().map(|access| &access.strides);
+        let scattered = strides.filter(|strides| strides.contains(&Stride::Other)).flatten();
+        scattered.zip(0..).filter(|it| *it.0 == Stride::Unit).map(|(_, level)| 1 << level).sum()
+    }
+
+    /// The share of its copies that a tile moves in squares, which are transposed in registers.
+    pub fn squared_share(&self, tile: &[Side]) -> f64 {
+        match (&self.access, tile) {
+            (
+                Some(Movement { strides, square_side, .. }),
+                [rows, inner @ Side { lanes: Some(_), .. }],
+            ) if strides[rows.level] == Stride::Unit && strides[inner.level] == Stride::Other => {
+                (rows.size - rows.size % square_side) as f64 / rows.size as f64
+            }
+            _ => 0.0,
+        }
     }
 
     /// How many copies of it a tile has.
@@ -48,6 +69,7 @@ pub struct Movement {
     pub sliding: u32,
     /// The levels along which its elements [alias](ALIASING_BYTES).
     pub aliasing: u32,
+    pub square_side: i64,
 }
 
 /// Straight-line code: the band's body, or that of a loop in it.
@@ -111,6 +133,8 @@ impl Model<'_> {
                         strides: levels.chain(along).collect(),
                         packing_cycles,
                         aliasing: self.aliasing(access),
+                        square_side: Target::square_side(self.values.elem(access.base).bytes())
+                            as i64,
                         sliding: self.levels_where(|var| {
                             can_pack
                                 && self.inner_axes.iter().any(|axis| slides(access, var, axis.var))
@@ -197,14 +221,20 @@ impl Model<'_> {
         if neighbours.len() > 1 { self.levels_where(is_trailing) } else { 0 }
     }
 
-    /// One cycle for each distinct element, or nothing for a constant.
+    /// One cycle for each distinct element, shared among the runs of the band that use the same,
+    /// or nothing for a constant.
     fn packing_cycles(&self, access: &Access, varies: u32) -> f64 {
         let swept =
             self.inner_axes.iter().filter(|axis| access.indices.iter().any(|it| it.uses(axis.var)));
         let repeats: f64 = swept.map(|axis| self.facts.trips(axis) as f64).product();
         let extents = self.extents.iter().enumerate().filter(|(level, _)| varies >> level & 1 == 1);
         let elements = extents.fold(repeats, |count, (_, &extent)| count * extent as f64);
-        if self.constants.contains(&access.base) { 0.0 } else { elements }
+        let sharing = self.around.iter().rev().take_while(|outer| {
+            outer.inputs.contains(&access.base)
+                && !access.indices.iter().any(|it| it.uses(outer.var))
+        });
+        let uses: f64 = sharing.map(|outer| outer.trips as f64).product();
+        if self.constants.contains(&access.base) { 0.0 } else { elements / uses }
     }
 }
 
@@ -232,4 +262,17 @@ pub fn slides(access: &Access, first: Value, second: Value) -> bool {
     let is_unit =
         |index: &Expr, var| index.coefficient(var).is_some_and(|it| it.is(1) || it.is(-1));
     matches!((moved.next(), moved.next()), (Some(index), None) if is_unit(index, first) && is_unit(index, second))
+}
+
+/// The most results of arithmetic that a block's statements hold at once, in their order.
+pub fn most_live(block: &Block) -> usize {
+    let computed = block.stmts.iter().filter(|stmt| matches!(stmt.op, Op::Map(..)));
+    let computed: FxHashSet<_> = computed.map(Stmt::result).collect();
+    let mut live = FxHashSet::<Value>::default();
+    let count_before = |stmt: &Stmt| {
+        stmt.uses(&mut |value| live.extend(computed.get(&value)));
+        stmt.results.iter().for_each(|result| _ = live.remove(result));
+        live.len()
+    };
+    block.stmts.iter().rev().map(count_before).max().unwrap_or(0)
 }

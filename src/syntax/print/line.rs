@@ -38,6 +38,10 @@ impl Printer<'_> {
                 out.push_str(" = ");
                 self.operand(out, *stored, true);
             }
+            Op::Prefetch(base, offset) => {
+                let args = [Expr::from(*base), offset.clone()];
+                write_list(out, "prefetch(", &args, ")", |out, arg| names.write_expr(out, arg));
+            }
             Op::Check(Check { fault, a, b }) => {
                 let check = Fault::CHECKS.into_iter().find(|check| check.0 == *fault);
                 let (_, name, arity) = check.expect("a check raises one of these faults");

@@ -23,10 +23,11 @@ pub enum Builtin {
     Horizontal(Combiner),
     /// A check, and how many operands it takes.
     Check(Fault, usize),
+    Prefetch,
 }
 
 impl Builtin {
-    const WORDS: [(&str, Builtin); 7] = [
+    const WORDS: [(&str, Builtin); 8] = [
         ("const", Self::Const),
         ("alloc", Self::Alloc),
         ("view", Self::View),
@@ -34,6 +35,7 @@ impl Builtin {
         ("bitcast", Self::Bitcast),
         ("lanes", Self::Lanes),
         ("splat", Self::Splat),
+        ("prefetch", Self::Prefetch),
     ];
 
     /// Each of them with its name, in two parts.
@@ -96,6 +98,13 @@ impl<'a> Resolver<'a, '_> {
             Builtin::Horizontal(combiner) => {
                 let [vector] = operands(call, span)?;
                 Op::Horizontal(combiner, self.operand(vector, hint)?)
+            }
+            Builtin::Prefetch => {
+                let [base, offset] = operands(call, span)?;
+                Op::Prefetch(
+                    self.computed(base, "`prefetch` takes a tensor or a buffer")?,
+                    self.index(offset)?,
+                )
             }
             Builtin::Check(fault, 1) => {
                 let [a] = operands(call, span)?;

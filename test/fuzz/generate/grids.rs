@@ -1,4 +1,4 @@
-//! Work on grids: stencils that are stepped in time, and layers of convolutions.
+//! Work on grids: stencils that are chained or stepped in time, and layers of convolutions.
 
 use super::indices::{at, extents};
 use super::operands::{Content, Size, Tensor};
@@ -99,6 +99,42 @@ impl Generator {
         });
     }
 
+    /// A chain of stencils on whole tensors, by slices, padding and pooling.
+    pub(super) fn pipeline(&mut self) {
+        let elem = self.dice.pick(&[Elem::I32, Elem::I64, Elem::I16]);
+        let mut extents = self.dice.pick(&[[1, 1, 40, 9], [1, 1, 33, 35], [1, 2, 27, 18]]);
+        let sizes = |extents: [i64; 4]| extents.map(Size::from);
+        let mut x = self.input(elem, &sizes(extents), Content::Any).name;
+        for _ in 0..self.dice.pick(&[2, 3, 4, 5]) {
+            let (axis, reach) = (self.dice.pick(&[2, 2, 3]), self.dice.pick(&[1, 2]));
+            let step = match self.dice.below(7) {
+                _ if extents[axis] < 6 => format!("{x} * {x}"),
+                0 => {
+                    let (before, mut pads) = (self.dice.pick(&[0, 1, 2]), [0; 8]);
+                    (pads[axis], pads[axis + 4]) = (before, reach);
+                    extents[axis] += before + reach;
+                    format!("pad({x} * {x}, pads = {pads:?})")
+                }
+                1 => format!("max_pool({x} * {x}, kernel_shape = 3, pads = 1)"),
+                2 => {
+                    (extents[2], extents[3]) = ((extents[2] + 1) / 2, (extents[3] + 1) / 2);
+                    format!("max_pool({x} * {x}, kernel_shape = 3, pads = 1, strides = 2)")
+                }
+                _ => {
+                    extents[axis] -= reach;
+                    let [near, far] = [0, reach].map(|start| {
+                        let end = start + extents[axis];
+                        format!("slice({x}, starts = [{start}], ends = [{end}], axes = [{axis}])")
+                    });
+                    format!("{near} * {far} + {near} * 3 + {far} * {far}")
+                }
+            };
+            x = self.name("%step");
+            self.line(format!("{x} = {step}"));
+        }
+        self.bind(elem, &sizes(extents), format!("{x} + {x}"));
+    }
+
     /// Convolutions with constant filters, and what networks put between them. Only the last
     /// result can be used again, so the others may be stored in any way.
     pub(super) fn layers(&mut self) {
@@ -125,6 +161,8 @@ impl Generator {
                 2 => format!("{x} + {}", conv(inputs, 1)),
                 3 => conv(1, inputs),
                 4 => format!("max_pool({x}, kernel_shape = 3, pads = 1)"),
+                // Winograd's transforms, which start at 16 channels, round even small integers.
+                _ if elem.is_float() && channels * 2 >= 16 => format!("{x} + {x}"),
                 _ => {
                     channels *= 2;
                     format!("concat({x}, {x} + {x}, axis = 1)")

@@ -45,6 +45,7 @@ impl Generator {
             (3 * once, Self::iterate),
             (5 * once, Self::diffuse),
             (3 * once, Self::layers),
+            (4 * once, Self::pipeline),
             (2 * once, Self::gram),
             (3 * once, Self::recur),
             (2 * once, Self::filter),
