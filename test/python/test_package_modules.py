@@ -3,7 +3,9 @@
 import copy
 import os
 import pickle
+import platform
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -80,6 +82,16 @@ def test_a_module_keeps_its_weights_and_pickles_with_them(make, tmp_path):
         input=pickle.dumps((module, x)),
     )
     assert received == module(x).tolist()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it emulates an older x86-64")
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="it needs qemu-user")
+def test_a_pickle_runs_on_a_cpu_that_lacks_the_sender_s_instructions():
+    module, x = torsh_opt.compile(TOTAL), np.ones(100, np.float32)
+    assert module(x) == 100
+    receive = "module, x = pickle.load(sys.stdin.buffer); print(module(x))"
+    older = ["qemu-x86_64", "-cpu", "Nehalem"]
+    assert python(receive, within=older, input=pickle.dumps((module, x))) == 100
 
 
 def test_a_process_compiles_what_it_receives_once():
