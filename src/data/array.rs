@@ -181,6 +181,7 @@ impl Array {
 
     /// The elements, to change. It first [unshares](Self::unshare) them, and like a `Vec` ends the
     /// process if that fails.
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.unshare().unwrap_or_else(|_| out_of_memory());
         let all: &mut [u8] = match Arc::get_mut(&mut self.memory) {

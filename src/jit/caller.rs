@@ -26,7 +26,8 @@ impl Callers {
                 let arena =
                     Arena::new(&program.entry, &program.state, program.constants.addresses());
                 let has_size_parameters = has_size_parameters(&program.entry.declared);
-                let caller = Caller { arena, has_size_parameters, checked: None };
+                let caller =
+                    Caller { arena, has_size_parameters, checked: None, result_shapes: Vec::new() };
                 Box::new((Mutex::new(caller), Callers::default()))
             });
             match caller.try_lock() {
@@ -42,15 +43,10 @@ impl Callers {
 pub struct Caller {
     arena: Arena,
     has_size_parameters: bool,
-    checked: Option<Checked>,
-}
-
-/// The last arguments that suited the signature.
-#[derive(Debug)]
-struct Checked {
-    types: Vec<(Elem, Extents)>,
-    /// The shape of each result, where the signature told it.
-    results: Vec<Option<Extents>>,
+    /// The types of the last arguments that suited the signature.
+    checked: Option<Vec<(Elem, Extents)>>,
+    /// The shape of each result for those, where the signature tells it.
+    result_shapes: Vec<Option<Extents>>,
 }
 
 impl Caller {
@@ -64,9 +60,24 @@ impl Caller {
         let func = &entry.declared;
         let refused = |error| Error::new(ErrorKind::Arguments, error);
         let failed = |error: Diagnostic| Error::new(ErrorKind::Run, error.at(func.span));
-        prepare_results(func, &self.check(func, args).map_err(refused)?.results, results);
+        // Where a parameter is another's size, their types alone do not tell that they agree.
+        let is_known = self.checked.as_ref().is_some_and(|types| have_types(args, types));
+        if !is_known || self.has_size_parameters {
+            self.check(func, args).map_err(refused)?;
+        }
         self.pass(entry, args).map_err(refused)?;
+        if results.len() != func.results.len() {
+            results.resize_with(func.results.len(), || Array::scalar(false.into()));
+        }
         for (position, result) in results.iter_mut().enumerate() {
+            // This only saves a copy: the call finds memory of its own for a result that does not
+            // fit, or reports that it cannot.
+            let elem = func.results[position].elem;
+            if let Some(shape) = &self.result_shapes[position]
+                && (result.elem() != elem || !result.shape().iter().eq(shape))
+            {
+                result.refit(elem, shape).ok();
+            }
             result.unshare().map_err(failed)?;
             let bytes = result.bytes_mut();
             self.arena.lend(position, bytes.as_mut_ptr().expose_provenance(), bytes.len());
@@ -81,16 +92,14 @@ impl Caller {
         Ok(())
     }
 
-    fn check(&mut self, func: &Func, args: &[impl Argument]) -> Result<&Checked> {
-        // A parameter may be another's size, and then its type alone does not tell that they agree.
-        let is_known = self.checked.as_ref().is_some_and(|it| have_types(args, &it.types));
-        if !is_known || self.has_size_parameters {
-            let args: &[_] = &args.iter().map(Argument::view).collect::<Vec<_>>();
-            let sizes = data::bind_sizes(func, args)?;
-            let types = args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect();
-            self.checked = Some(Checked { types, results: result_shapes(func, &sizes, args) });
-        }
-        Ok(self.checked.as_ref().expect("it was set above, if not before"))
+    #[cold]
+    fn check(&mut self, func: &Func, args: &[impl Argument]) -> Result<()> {
+        let args: Vec<_> = args.iter().map(Argument::view).collect();
+        let sizes = data::bind_sizes(func, &args)?;
+        let types = args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect();
+        self.checked = Some(types);
+        self.result_shapes = result_shapes(func, &sizes, &args);
+        Ok(())
     }
 
     fn pass(&mut self, entry: &Routine, args: &mut [impl Argument]) -> Result<()> {
@@ -151,17 +160,4 @@ fn result_shapes(func: &Func, sizes: &[i64], args: &[Arg]) -> Vec<Option<Extents
     };
     let extent = |size: &Option<Expr>| Some(size.as_ref()?.eval(&leaf).max(0) as usize);
     func.results.iter().map(|declared| declared.shape.iter().map(extent).collect()).collect()
-}
-
-/// Gives each result an array, of the right shape where that is known. It only saves a copy: the
-/// call finds memory of its own for a result that does not fit, or reports that it cannot.
-fn prepare_results(func: &Func, shapes: &[Option<Extents>], results: &mut Vec<Array>) {
-    results.resize_with(shapes.len(), || Array::scalar(false.into()));
-    for ((result, declared), shape) in results.iter_mut().zip(&func.results).zip(shapes) {
-        if let Some(shape) = shape
-            && (result.elem() != declared.elem || !result.shape().iter().eq(shape))
-        {
-            result.refit(declared.elem, shape).ok();
-        }
-    }
 }

@@ -1,6 +1,7 @@
 """Modules in Python: opening them, shapes, passes and printed IR, pickling, and the examples."""
 
 import copy
+import inspect
 import os
 import pickle
 import platform
@@ -165,6 +166,7 @@ def test_a_module_with_no_single_entry_has_its_functions():
     text = 'func @passes() -> i64 { return 1 }  func @"a.b"(%x: mut f32[N]) { return }'
     module = torsh_opt.compile(text)
     assert list(module) == ["passes", "a.b"]
+    assert str(inspect.signature(module)).startswith("(*args")
     assert module.passes() == torsh_opt.compile(text, entry="passes")() == 1
     assert repr(module["a.b"]) == "<torsh_opt.Function a.b(x: mut f32[N])>"
     with pytest.raises(CompileError, match="call one by its name"):

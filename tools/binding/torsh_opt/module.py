@@ -4,12 +4,20 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from .errors import CompileError
 from .program import Function, Program, Settings
+
+
+class Forwarded(property):
+    """A method that is some other callable. A `def` would add half to a tiny call's time."""
+
+    def __call__(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__get__(instance)(*args, **kwargs)
 
 
 class Module:
@@ -27,8 +35,12 @@ class Module:
     def _entry(self) -> Function:
         return self._program.function(self._entry_name)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._entry(*args, **kwargs)
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:
+        __call__ = Forwarded(attrgetter("_entry"))
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._names:
