@@ -31,8 +31,8 @@ TOLERANCE = {"float64": 1e-10, "float32": 1e-5}
 def test_kernel(kernel, tmp_path):
     is_cubic = any(len(param.axes) == 3 for param in kernel.params)
     small = iter(SMALLER_SIZES if is_cubic else SMALL_SIZES)
-    sizes = {name: STEPS if name in ("steps", "T") else next(small) for name in kernel.sizes}
-    sizes |= RELATED.get(kernel.name, {})
+    chosen = {"steps": STEPS, "T": STEPS} | RELATED.get(kernel.name, {})
+    sizes = {name: chosen.get(name) or next(small) for name in kernel.sizes}
     inputs = replace(kernel, sizes=sizes).inputs()
     actual = outputs(kernel.path, inputs, ["-check"], tmp_path)
     expected = c_loops.reference(kernel.path, sizes, inputs)
