@@ -192,6 +192,13 @@ GRAPHS = {
             y = Resize<mode = 'linear'>(x, '', s)  z = Resize(x, '', s) }""",
         [random((1, 2, 5, 8))],
     ),
+    "nearest pixels at scales that f32 rounds": (
+        """(float[1, 1, 20, 20] x) => (y, z) <float[4] s = {1, 1, 1.2, 0.6}> {
+            y = Resize<coordinate_transformation_mode = 'asymmetric', nearest_mode = 'floor'>(
+                x, '', s)
+            z = Resize(x, '', s) }""",
+        [random((1, 1, 20, 20))],
+    ),
     "LSTM": recurrent("LSTM", 4, "clip = 1.5"),
     "GRU": recurrent("GRU", 3, "linear_before_reset = 1"),
     "RNN": recurrent("RNN", 1, "activations = ['LeakyRelu', 'Elu'], activation_alpha = [0.1, 0.7]"),

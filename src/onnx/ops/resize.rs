@@ -24,6 +24,8 @@ struct Scaling {
     new: Expr,
     /// The scale, as a fraction of `f64`s, so that a position that should be whole is.
     ratio: [Tensor; 2],
+    /// Whether the node gives that scale, and not the new size.
+    is_by_scale: bool,
     /// The start and the end of the region to crop, as parts of the axis.
     region: Option<[Tensor; 2]>,
 }
@@ -40,8 +42,9 @@ fn resize(g: &mut Emitter, n: &Node) -> Result<Formula> {
     x = g.emit(x.cast(if is_rounded { F64 } else { elem }))?;
     let mut is_inside = None::<Formula>;
     for scaling in scalings(g, n)? {
-        let sources =
-            g.stage(std::slice::from_ref(&scaling.new), |_, at| source(n, &scaling, &at[0]))?;
+        let sources = g.stage(std::slice::from_ref(&scaling.new), |_, at| {
+            source(n, &scaling, &at[0], mode == "nearest")
+        })?;
         let sources = g.emit(sources)?;
         if scaling.region.is_some() {
             let inside = sources.not_below(0.0) & sources.up_to(real(&(&scaling.old - 1)));
@@ -78,6 +81,7 @@ fn scalings(g: &mut Emitter, n: &Node) -> Result<Vec<Scaling>> {
     let chosen = n.ints("axes").map_or(Ok((0..g.rank(x)).collect()), |list| g.axes(x, list))?;
     let old: Vec<_> = chosen.iter().map(|&axis| g.shape(x).swap_remove(axis)).collect();
     let given = |position| n.optional(position).filter(|&it| g.shape(it) != [0.into()]);
+    let is_by_scale = given(3).is_none();
     let changes = match (given(if n.opset < 11 { 1 } else { 2 }), given(3)) {
         (Some(scales), None) => from_scales(g, n, scales, &old)?,
         (None, Some(sizes)) => from_sizes(g, n, sizes, &old)?,
@@ -89,7 +93,7 @@ fn scalings(g: &mut Emitter, n: &Node) -> Result<Vec<Scaling>> {
         let mut bound = |at: usize| g.emit(n.input(1)?.at([at as i64]).cast(F64));
         let region = if crops { Some([bound(entry)?, bound(chosen.len() + entry)?]) } else { None };
         if crops || new != old || ratio[0] != ratio[1] {
-            scalings.push(Scaling { axis: chosen[entry], old, new, ratio, region });
+            scalings.push(Scaling { axis: chosen[entry], old, new, ratio, is_by_scale, region });
         }
     }
     Ok(scalings)
@@ -138,9 +142,15 @@ fn from_sizes(g: &mut Emitter, n: &Node, sizes: Tensor, old: &[Expr]) -> Result<
 }
 
 /// The position in the old axis that an `index` of the new one stands for.
-fn source(n: &Node, scaling: &Scaling, index: &Expr) -> Result<Formula> {
+fn source(n: &Node, scaling: &Scaling, index: &Expr, is_nearest: bool) -> Result<Formula> {
     let Scaling { old, new, ratio: [grown, per], .. } = scaling;
-    let unscaled = |position: Formula| position * *per / *grown;
+    // The `f32` for a scale of 1.2 is a little more, yet position 6 is to come from pixel 5.
+    let is_whole = |it: &Tensor| it.0.as_literal().is_some_and(|it| it.to_float().fract() == 0.0);
+    let is_snapped = is_nearest && scaling.is_by_scale && !is_whole(grown);
+    let unscaled = |position: Formula| match position * *per / *grown {
+        exact if is_snapped => exact.cast(F32).cast(F64),
+        exact => exact,
+    };
     let centred = || unscaled(real(index) + 0.5) - 0.5;
     let aligned = || real(index) * real(&(old - 1)) / real(&(new - 1).at_least(1));
     let has_room = Formula::from(new).above(1);
