@@ -81,6 +81,8 @@ fn best_size(convolution: &Convolution, facts: &Facts, target: &Target) -> Optio
             + multiplying.min(loading) * EXPOSED_SHARE
             + transformed * TRANSFORM_CYCLES
     };
-    let best = TILE_SIZES.into_iter().min_by(|a, b| cycles(*a).total_cmp(&cycles(*b)))?;
+    // Along one axis, larger tiles would save too little for how much worse they round.
+    let sizes = &TILE_SIZES[..if spatial.len() == 1 { 1 } else { TILE_SIZES.len() }];
+    let best = sizes.iter().copied().min_by(|a, b| cycles(*a).total_cmp(&cycles(*b)))?;
     (cycles(best) < cycles(1) * WORTHWHILE_SHARE).then_some(best)
 }

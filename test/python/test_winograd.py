@@ -47,7 +47,7 @@ def assert_close(actual, expected):
 def test_random_sizes(seed, tmp_path):
     dice = np.random.default_rng(seed)
     is_line = seed % 4 == 3
-    channels, filters = dice.integers(*((90, 140) if is_line else (30, 70)), 2)
+    channels, filters = dice.integers(*((200, 260) if is_line else (30, 70)), 2)
     extents = [dice.integers(50, 90)] if is_line else dice.integers(7, 20, 2)
     offset = [0, 1, 100][seed % 3]
     x = dice.normal(offset, 1, (dice.integers(1, 3), channels, *extents)).astype(np.float32)
@@ -75,4 +75,18 @@ def test_special_values_reach_only_their_own_outputs(special, tmp_path):
         w[32, 5, 1, 1] = np.inf
     else:
         x, w = np.sign(x) * np.float32(3e38), w * np.float32(1e-10)
+    assert_close(compiled(x, w, 0, tmp_path), direct(x, w, 0))
+
+
+@pytest.mark.parametrize("side", [9, 20])
+@pytest.mark.parametrize("kind", ["unseen rows", "constant part"])
+def test_outputs_far_smaller_than_the_terms(kind, side, tmp_path):
+    dice = np.random.default_rng(2)
+    x = dice.integers(-3, 4, (1, 64, side + 2, side + 2)).astype(np.float32)
+    w = dice.integers(-3, 4, (64, 64, 3, 3)).astype(np.float32)
+    if kind == "unseen rows":
+        w[:, :, 1:], x[:, :, -2:] = 0, 1e4
+    else:
+        w[:, :, 1, 1] -= w.sum((2, 3))
+        x += 1000
     assert_close(compiled(x, w, 0, tmp_path), direct(x, w, 0))

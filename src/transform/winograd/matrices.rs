@@ -4,10 +4,10 @@
 /// The taps of a filter along one axis.
 pub const TAPS: usize = 3;
 
-/// The points for each number of outputs. All are exact in binary, and those for four outputs lie
-/// close to 1, which rounds about a third as badly as 1 and 2 do.
+/// The points for each number of outputs. All are exact in binary. Those for three and four avoid 1,
+/// where an image's constant part would cancel unseen by the check of their rounding.
 const POINTS: [&[f64]; 3] =
-    [&[0.0, 1.0, -1.0], &[0.0, 1.0, -1.0, 0.5], &[0.0, 0.625, -0.625, 1.5, -1.5]];
+    [&[0.0, 1.0, -1.0], &[0.0, 0.75, -0.75, 1.5], &[0.0, 0.625, -0.625, 1.5, -1.5]];
 
 /// The numbers of outputs that a tile may have along an axis.
 pub const TILE_SIZES: [usize; 3] = [2, 3, 4];

@@ -120,8 +120,8 @@ impl Convolution {
         let filters = tiling.transform_filters(b);
         let image = tiling.transform_image(b);
         let products = tiling.multiply(b, image, filters);
-        let sums = tiling.transform_back(b, products);
-        tiling.repair(b, sums);
+        let [sums, bulks] = tiling.transform_back(b, products);
+        tiling.repair(b, [sums, bulks]);
 
         let point = self.batch.iter().chain(&self.spatial).chain([&self.filters]);
         let indices = point.map(position_along).collect();

@@ -4,6 +4,14 @@ use super::Convolution;
 use super::matrices::{Matrices, Matrix, TAPS};
 use crate::ir::*;
 use crate::target::Target;
+use std::cell::Cell;
+
+/// The most that a sum may be off by, as a share of the largest.
+const PROMISED_ERROR: f64 = 2e-5;
+
+/// A sum is off by about this many roundings of its tile's bulk, for the root of the channels: the
+/// most that was measured on images and filters of six kinds. The smallest tiles have twice as many.
+const ROUNDINGS_PER_ROOT: f64 = 0.1;
 
 /// A convolution, cut into square tiles of `size` outputs a side.
 pub struct Tiling<'c> {
@@ -141,8 +149,7 @@ impl<'c> Tiling<'c> {
         let shape = [&self.counts[..], &[along.size()]].concat();
         each(b, &shape, Mode::Parallel, |b, at| {
             let (index, tile) = at.split_last().expect("there is that axis");
-            let digits = tile.iter().zip(&self.counts);
-            body(b, tile, &digits.fold(0.into(), |sum: Expr, (at, count)| sum * count + at), index);
+            body(b, tile, &self.number(tile), index);
         });
     }
 
@@ -212,46 +219,70 @@ impl<'c> Tiling<'c> {
         products
     }
 
-    /// Gives the sums, in a buffer that holds whole tiles.
-    pub fn transform_back(&self, b: &mut Builder, products: Value) -> Value {
+    /// Gives the sums, in a buffer that holds whole tiles; and for each tile and filter, how large
+    /// the terms are that cancel in them.
+    pub fn transform_back(&self, b: &mut Builder, products: Value) -> [Value; 2] {
         let mut shape = self.place(&self.counts, &cube(self.size, self.rank(), 0));
         shape.push(self.of.filters.size());
         let sums = buffer(b, "sums", &shape);
+        let bulks = buffer(b, "bulks", &[self.tile_count(), self.of.filters.size()]);
+        let largest = |point: usize| {
+            self.matrices.outputs.iter().map(|row| row[point].abs()).fold(0.0, f64::max)
+        };
         self.each_tile(b, &self.of.filters, |b, tile, number, filter| {
+            let bulk = Cell::new(float(0.0));
             let load = |b: &mut Builder, point| {
-                b.load(products, entry(&(point as i64).into(), number, filter, &self.of.filters))
+                let product = b.load(
+                    products,
+                    entry(&(point as i64).into(), number, filter, &self.of.filters),
+                );
+                let digits = cube(self.side(), self.rank(), point);
+                let weight = digits.iter().map(|it| largest(it.constant_term() as usize)).product();
+                let size = b.map(ScalarOp::Abs, &[product]);
+                bulk.set(combine(b, &[1.0, weight], &[bulk.get(), size]));
+                product
             };
             transform(b, &self.matrices.outputs, self.rank(), load, |b, within, value| {
-                b.store(
-                    sums,
-                    self.element(tile, &cube(self.size, self.rank(), within), filter),
-                    value,
-                )
+                let within = cube(self.size, self.rank(), within);
+                b.store(sums, self.element(tile, &within, filter), value)
             });
+            b.store(bulks, vec![number.clone(), filter.clone()], bulk.get());
         });
-        sums
+        [sums, bulks]
     }
 
-    /// Redoes directly each tile that met a NaN or an infinity, or that overflowed, since the
-    /// transforms spread those over all of it. Every product goes into one of its corners.
-    pub fn repair(&self, b: &mut Builder, sums: Value) {
-        let Convolution { band, position, filters, .. } = self.of;
-        let (rank, last) = (self.rank(), self.size as i64 - 1);
-        let shape = |side: i64| [vec![side.into(); rank], vec![filters.size()]].concat();
-        let magnitudes = buffer(b, "magnitudes", &self.counts);
+    /// Redoes directly each tile whose `bulks` are so far above the largest sum that their rounding
+    /// would show. That includes those with a NaN or an infinity, which the transforms spread.
+    pub fn repair(&self, b: &mut Builder, [sums, bulks]: [Value; 2]) {
+        let Convolution { band, position, filters, channels, .. } = self.of;
+        let rank = self.rank();
+        let [peaks, worst] = ["peaks", "worst"].map(|name| buffer(b, name, &self.counts));
         each(b, &self.counts, Mode::Parallel, |b, tile| {
-            let magnitude = b.reduce(Combiner::Add, &shape(2), |b, at| {
-                let corner: Vec<_> = at[..rank].iter().map(|side| side * last).collect();
-                let sum = b.load(sums, self.element(tile, &corner, &at[rank]));
+            let bulk = b.reduce(Combiner::Max, &[filters.size()], |b, at| {
+                b.load(bulks, vec![self.number(tile), at[0].clone()])
+            });
+            // Of a tile's sums, only the first is sure to be in the image.
+            let peak = b.reduce(Combiner::Max, &[filters.size()], |b, at| {
+                let sum = b.load(sums, self.element(tile, &cube(self.size, rank, 0), &at[0]));
                 b.map(ScalarOp::Abs, &[sum])
             });
-            b.store(magnitudes, tile.to_vec(), magnitude);
+            let is_finite = b.map(ScalarOp::Lt, &[bulk, float(f32::MAX as f64 / 2.0)]);
+            let peak = b.map(ScalarOp::Select, &[is_finite, peak, float(0.0)]);
+            b.store(peaks, tile.to_vec(), peak);
+            b.store(worst, tile.to_vec(), bulk);
         });
+        let peak = b.reduce(Combiner::Max, &self.counts, |b, tile| b.load(peaks, tile.to_vec()));
+        let roundings = (channels.size().constant_term() as f64).sqrt()
+            * ROUNDINGS_PER_ROOT
+            * if self.size == 2 { 2.0 } else { 1.0 };
+        let share = float(roundings * f64::from(f32::EPSILON) / PROMISED_ERROR);
+        let shape = [vec![(self.size as i64).into(); rank], vec![filters.size()]].concat();
         each(b, &self.counts, Mode::Serial, |b, tile| {
-            let magnitude = b.load(magnitudes, tile.to_vec());
-            let is_finite = b.map(ScalarOp::Lt, &[magnitude, float(f64::INFINITY)]);
+            let bulk = b.load(worst, tile.to_vec());
+            let least_peak = b.map(ScalarOp::Mul, &[bulk, share]);
+            let is_accurate = b.map(ScalarOp::Le, &[least_peak, peak]);
             let redo = b.effects(|b| {
-                each(b, &shape(last + 1), Mode::Serial, |b, at| {
+                each(b, &shape, Mode::Serial, |b, at| {
                     let (mut direct, mut subst) =
                         (band.body.stmts[*position].clone(), Subst::default());
                     let levels = self
@@ -264,8 +295,13 @@ impl<'c> Tiling<'c> {
                     b.store(sums, self.element(tile, at, &at[rank]), sum);
                 });
             });
-            b.branch(is_finite, Block::default(), redo);
+            b.branch(is_accurate, Block::default(), redo);
         });
+    }
+
+    /// How many tiles come before one.
+    fn number(&self, tile: &[Expr]) -> Expr {
+        tile.iter().zip(&self.counts).fold(0.into(), |sum: Expr, (at, count)| sum * count + at)
     }
 
     /// The indices of a sum.
