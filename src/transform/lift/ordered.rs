@@ -10,9 +10,12 @@ use crate::transform::promote::Promotion;
 use crate::transform::{Band, Rewriter};
 use rustc_hash::FxHashSet;
 
+/// More state than this would not stay in registers.
+const MOST_PLACES: usize = 16;
+
 impl Lifter {
     /// Appends a loop inside the band that it holds, between loads and stores of its state, if
-    /// each buffer that it stores to is touched at one place that does not depend on its variable.
+    /// it stores only to a few places that do not depend on its variable.
     pub(super) fn carry_state(
         &mut self,
         r: &mut Rewriter,
@@ -30,7 +33,9 @@ impl Lifter {
             return false;
         }
         let promoted = r.effects(|b| {
-            let cell_of = |it: &Access, _: &Values| places.iter().position(|p| p.base == it.base);
+            let cell_of = |it: &Access, _: &Values| {
+                places.iter().position(|p| p.base == it.base && p.indices == it.indices)
+            };
             let mut promotion = Promotion::new(cell_of, Default::default());
             for (cell, place) in places.iter().enumerate() {
                 promotion.current.insert(cell, b.load_access(place.clone()));
@@ -50,28 +55,41 @@ impl Lifter {
     }
 }
 
-/// The one place in each buffer that a loop stores to, if it touches nothing else of them, and no
-/// two iterations of the band around it share one.
+/// The places that a loop stores to, if each of its accesses is to one of them or plainly to none,
+/// and no two iterations of the band around it share one.
 fn state_of(ordered: &Stmt, band: &Band, values: &Values) -> Option<Vec<Access>> {
     let (writes, body) = (Effects::of(ordered, values).writes, &ordered.op.blocks()[0]);
     let mut inside = FxHashSet::default();
     ordered.definitions(&mut |value| _ = inside.insert(value));
-    let (mut places, mut is_plain) = (Vec::<Access>::new(), true);
+    let (mut places, mut accesses, mut is_plain) = (Vec::<Access>::new(), Vec::new(), true);
+    let is_same = |a: &Access, b: &Access| a.base == b.base && a.indices == b.indices;
     ordered.walk(&mut |stmt| {
         is_plain &= !matches!(stmt.op, Op::While(_));
-        let Some(access) = stmt.op.access().filter(|it| writes.contains(&it.base)) else { return };
-        match places.iter().find(|place| place.base == access.base) {
-            Some(place) => is_plain &= place.indices == access.indices,
-            None => places.push(Access { in_bounds: false, ..access.clone() }),
+        accesses.extend(stmt.op.access());
+        if let Op::Store(access, _) = &stmt.op
+            && !places.iter().any(|it| is_same(it, access))
+        {
+            places.push(Access { in_bounds: false, ..access.clone() });
         }
     });
+    places.retain(|place| writes.contains(&place.base));
     let vars = band.vars();
+    let is_apart = |a: &Access, b: &Access| {
+        a.base != b.base
+            || a.indices.iter().zip(&b.indices).any(|(a, b)| {
+                (a - b).as_constant().is_some_and(|it| it != 0)
+                    && !a.any_value(|it| vars.contains(&it))
+            })
+    };
+    let is_clear =
+        |place: &Access| accesses.iter().all(|it| is_same(place, it) || is_apart(place, it));
     let is_fixed = |place: &Access| {
         !place.indices.iter().any(|index| index.any_value(|value| inside.contains(&value)))
             && vars.iter().all(|&var| tells_apart(place, var, &vars))
     };
     let is_state = is_plain
-        && places.iter().all(is_fixed)
+        && places.len() <= MOST_PLACES
+        && places.iter().all(|place| is_fixed(place) && is_clear(place))
         && writes.iter().all(|&buffer| is_only_accessed(body, buffer));
     is_state.then_some(places)
 }
