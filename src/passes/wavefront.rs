@@ -89,7 +89,13 @@ fn recurrence<'s>(stmt: &'s Stmt, r: &Rewriter) -> Option<(&'s For, &'s For)> {
     let is_rectangle =
         !columns.axis.start.uses(rows.axis.var) && !columns.axis.end.uses(rows.axis.var);
     let body = &columns.body;
+    // An integer sum takes one cycle, so a row of nothing else does not wait.
+    let is_slow = |it: &Stmt| match &it.op {
+        Op::Map(ScalarOp::Add | ScalarOp::Sub, args) => r.values.elem(args[0]).is_float(),
+        op => matches!(op, Op::Map(..) | Op::If(..)),
+    };
     (is_rectangle
+        && body.any(&mut { is_slow })
         && body.size() <= MOST_STATEMENTS
         && !body.any(&mut |it| !is_simple(it))
         && !stmt.may_return())
