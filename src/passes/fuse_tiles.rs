@@ -35,6 +35,12 @@ const OUTER_BYTES_PER_CYCLE: f64 = 16.0;
 /// A deeper level must gain this much more, since its tiles are shorter runs of memory.
 const OUTER_LEVEL_BIAS: f64 = 1.2;
 
+/// Tiles grow until reading again what all rows use costs this share of what they save.
+const REREADING_SHARE: f64 = 0.25;
+
+/// With this many tiles, their scratch is small beside the whole.
+const MANY_TILES: i64 = 16;
+
 fn run(func: &mut Func, cx: &mut Context) {
     lower_stages(func);
     if !func.has_planned_memory() {
@@ -218,24 +224,24 @@ impl<'m, 'f> Search<'_, 'm, 'f> {
             true => (first_level, first_level - common),
             false => (cache, cache * ROWS_SHARE),
         };
-        let wanted = (room / row_bytes).max(halo * ROWS_PER_HALO_ROW);
+        let reread = if common > self.target.l2_bytes as f64 / 2.0 { common } else { 0.0 };
+        let to_share = group.rows as f64 * reread / (saved * REREADING_SHARE);
+        let wanted = (room / row_bytes).max(halo * ROWS_PER_HALO_ROW).max(to_share);
         let size = even_size(group.rows, wanted as i64, fewest);
         let repeats = (group.rows - 1) / size;
         let repeated_cycles =
             group.roles.iter().filter(|role| extra_rows(role) > 0.0).map(|role| {
                 Cost::of(role.member.stmt, self.values).cycles * extra_rows(role) / size as f64
             });
-        let gain = saved
-            - repeated_cycles.sum::<f64>() * OUTER_BYTES_PER_CYCLE
-            - if common > self.target.l2_bytes as f64 / 2.0 {
-                common * repeats as f64
-            } else {
-                0.0
-            };
+        let gain =
+            saved - repeated_cycles.sum::<f64>() * OUTER_BYTES_PER_CYCLE - reread * repeats as f64;
         // A tile that is as small as it can be may be cut again, inside.
         let is_least = size == 1 || halo > 0.0 && group.roles[0].member.axes.len() > 1;
-        let fits = is_least || size as f64 * row_bytes <= 2.0 * cache;
-        (fits && repeats > 0 && gain > cache).then_some((size, gain))
+        let fits = is_least
+            || size as f64 * row_bytes <= 2.0 * cache
+            || reread > 0.0 && repeats >= MANY_TILES;
+        let is_even = repeats > 1 || group.rows == 2 * size;
+        (fits && is_even && gain > cache).then_some((size, gain))
     }
 }
 

@@ -19,6 +19,7 @@ mod forward;
 mod fuse;
 mod fuse_tiles;
 mod inline;
+mod interleave;
 mod layout_report;
 mod licm;
 mod lift;
@@ -38,6 +39,7 @@ mod prefetch;
 mod reciprocal;
 mod register_tile;
 mod share;
+mod siblings;
 mod specialize;
 pub mod stages;
 mod table;
@@ -159,7 +161,9 @@ pub fn all() -> &'static [Pass] {
         time_tile::PASS,
         winograd::PASS,
         share::PASS,
+        interleave::PASS,
         fuse_tiles::PASS,
+        siblings::PASS,
         wavefront::PASS,
         carry::PASS,
         loops::FAMILY,

@@ -4,7 +4,9 @@ use super::loops::{find_parallel, schedule};
 use super::{Context, Pass, Run};
 use crate::analysis::Cost;
 use crate::ir::*;
-use crate::transform::{Band, Level, Rewriter, Rule, lower_stages, rewrite};
+use crate::transform::{
+    Band, Rewriter, Rule, divisible_size, lower_stages, reduce_in_parts, rewrite,
+};
 
 pub const PASS: Pass = Pass::new(
     "parallelize",
@@ -50,12 +52,7 @@ impl Rule for Parallelize<'_> {
             _ if cycles < FEWEST_CYCLES => {
                 self.cx.missed(stmt.span, "left on one thread: it is too little work")
             }
-            Op::Reduce(combiner, nest) => {
-                if let Some(results) = self.split_reduction(r, *combiner, nest, cycles) {
-                    r.replace(&stmt.results, &results);
-                    return None;
-                }
-            }
+            Op::Reduce(..) => return self.split_reduction(r, stmt, cycles),
             Op::For(each) if each.mode == Mode::Parallel => {
                 return self.thread_loops(r, stmt, cycles);
             }
@@ -101,39 +98,16 @@ impl Parallelize<'_> {
     }
 
     /// Reduces parts of the first axis as tasks, and then their results.
-    fn split_reduction(
-        &mut self,
-        b: &mut Builder,
-        combiner: Combiner,
-        nest: &Nest,
-        cycles: f64,
-    ) -> Option<Operands> {
-        let &[term] = &nest.body.exit.operands[..] else { return None };
-        let (elem, size) = (b.values.elem(term), nest.axes[0].size().as_constant()?);
+    fn split_reduction(&mut self, r: &mut Rewriter, stmt: Stmt, cycles: f64) -> Option<Stmt> {
+        let size = divisible_size(&stmt, r.values, self.cx.strict).unwrap_or(1);
         let parts = ((cycles / FEWEST_CYCLES) as i64).min(MOST_PARTS).min(size);
-        if parts < 2 || elem != elem.computed_in() || self.cx.strict && elem.is_float() {
-            return None;
+        if parts < 2 {
+            r.keep(stmt);
+        } else {
+            self.cx.passed(stmt.span, "runs on the thread pool, in parts");
+            let length = (size as u64).div_ceil(1 << parts.ilog2()) as i64;
+            reduce_in_parts(r, &[stmt], length, Mode::Threads);
         }
-        self.cx.passed(b.span, "runs on the thread pool, in parts");
-        // Parts of a single axis start on a cache line, so that their vectors are as aligned as the whole.
-        let grain = if nest.axes.len() == 1 { crate::target::Target::CACHE_LINE as u64 } else { 1 };
-        let length = (size as u64).div_ceil(1 << parts.ilog2()).next_multiple_of(grain) as i64;
-        let mut part = nest.clone();
-        let (tasks, within) = b.split_axis(&nest.axes[0], length, ["part", "in"]);
-        let index = &nest.axes[0].start + Expr::from(tasks.var) * length + within.var;
-        part.axes[0] = within;
-        b.substitute(&mut part.axes, &mut part.body, nest.axes[0].var, index);
-        let shape = [tasks.end.clone()];
-        let partial = b.alloc(elem, &shape[..], false);
-        let body = b.effects(|b| {
-            let result = b.emit(Op::Reduce(combiner, part), Type::scalar(elem));
-            b.store(partial, vec![tasks.var.into()], result.into());
-        });
-        Band { levels: vec![Level { axis: tasks, mode: Mode::Threads }], body }.emit(b);
-        Some(
-            [b.reduce(combiner, &shape, |b, at| b.load(partial, at.to_vec()))]
-                .into_iter()
-                .collect(),
-        )
+        None
     }
 }

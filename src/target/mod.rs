@@ -30,6 +30,9 @@ impl Target {
     /// The size of a cache line, and so the alignment of every allocation.
     pub const CACHE_LINE: usize = 64;
 
+    /// The strides at which vectors are loaded or stored whole, with what lies between, and shuffled.
+    pub const INTERLEAVED_STRIDES: std::ops::RangeInclusive<i64> = 2..=4;
+
     /// How many strided vectors of these elements are transposed together. Every CPU shuffles
     /// fastest within 16 bytes.
     pub fn square_side(element_bytes: usize) -> usize {

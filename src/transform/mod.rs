@@ -15,6 +15,7 @@ mod lift;
 mod mismatches;
 mod naming;
 mod partition;
+mod parts;
 mod peel;
 mod promote;
 mod prune;
@@ -48,6 +49,7 @@ pub use lift::{Kernel, Order, Outcome, Refusal, Scan, form_stages, normalize_loo
 pub use mismatches::defer_mismatches;
 pub use naming::{Fit, Namer, Naming, name_stages};
 pub use partition::Partition;
+pub use parts::{divisible_size, reduce_in_parts};
 pub use peel::{End, peel};
 pub use promote::promote_buffers;
 pub use prune::{bypass_unchanged, remove_dead_code};

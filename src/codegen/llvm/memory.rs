@@ -11,9 +11,6 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::types::BasicTypeEnum;
 use inkwell::values::{BasicValue, InstructionOpcode, InstructionValue};
 
-/// The widest stride that is loaded as whole vectors and shuffled, which takes that many loads.
-const MOST_SHUFFLED_STRIDE: u64 = 4;
-
 /// Where the lanes of a vector access are, in elements from its address.
 #[derive(Clone, Copy)]
 pub enum Spread<'c> {
@@ -29,7 +26,7 @@ impl Spread<'_> {
         matches!(self.constant_stride(), Some(1 | -1))
     }
 
-    fn constant_stride(self) -> Option<i64> {
+    pub(super) fn constant_stride(self) -> Option<i64> {
         let Spread::Stride(stride) = self else { return None };
         Some(stride.literal?.to_int() as i64)
     }
@@ -115,13 +112,18 @@ impl<'c> Builder<'c> {
         built(self.inner.build_atomicrmw(add, address, amount, AtomicOrdering::Monotonic));
     }
 
-    fn load_raw(&self, address: Raw<'c>, ty: BasicTypeEnum<'c>, alignment: usize) -> Raw<'c> {
+    pub(super) fn load_raw(
+        &self,
+        address: Raw<'c>,
+        ty: BasicTypeEnum<'c>,
+        alignment: usize,
+    ) -> Raw<'c> {
         let loaded = built(self.inner.build_load(ty, address.into_pointer_value(), ""));
         align(loaded.as_instruction_value(), alignment);
         loaded
     }
 
-    fn store_raw(&self, address: Raw<'c>, value: Raw<'c>, alignment: usize) {
+    pub(super) fn store_raw(&self, address: Raw<'c>, value: Raw<'c>, alignment: usize) {
         align(Some(built(self.inner.build_store(address.into_pointer_value(), value))), alignment);
     }
 
@@ -166,7 +168,9 @@ impl<'c> Builder<'c> {
                 let mask = mask.map(|mask| self.reverse(mask));
                 self.reverse(self.load_lanes(lowest, forward, elem, lanes, mask))
             }
-            (Some(stride), None) if (2..=MOST_SHUFFLED_STRIDE).contains(&stride.unsigned_abs()) => {
+            (Some(stride), None)
+                if Target::INTERLEAVED_STRIDES.contains(&stride.saturating_abs()) =>
+            {
                 self.load_shuffled(address, stride, elem, lanes)
             }
             (_, None) if !self.prefers_gather(spread, elem) => {

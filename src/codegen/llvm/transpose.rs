@@ -1,5 +1,6 @@
 //! Loads and stores several strided vectors at once, where each lane's elements are neighbours.
 
+use super::register::vector_type;
 use super::{Builder, Raw, Reg, Spread};
 use crate::ir::Elem;
 
@@ -13,18 +14,26 @@ impl<'c> Builder<'c> {
         lanes: u16,
         side: usize,
     ) -> Vec<Reg<'c>> {
+        if spread.constant_stride() == Some(side as i64) {
+            let count = side * usize::from(lanes);
+            let all = self.load_raw(
+                address,
+                vector_type(self.register_type(elem, None), count),
+                elem.bytes(),
+            );
+            let pick = |first| self.shuffle(all, all, (first..count).step_by(side));
+            return (0..side).map(|first| Reg::new(pick(first), elem, Some(lanes))).collect();
+        }
         let row = |first: usize| {
             let run = |lane| {
                 self.load(self.lane_address(address, spread, elem, lane), elem, Some(side as u16))
                     .raw
             };
-            let mut runs: Vec<_> = (first..lanes.into()).step_by(side).map(run).collect();
-            while runs.len() > 1 {
-                let width = 2 * usize::from(lanes) / runs.len();
-                runs =
-                    runs.chunks(2).map(|pair| self.shuffle(pair[0], pair[1], 0..width)).collect();
-            }
-            Reg::new(runs[0], elem, Some(lanes))
+            Reg::new(
+                self.join((first..lanes.into()).step_by(side).map(run).collect()),
+                elem,
+                Some(lanes),
+            )
         };
         self.transpose((0..side).map(row).collect())
     }
@@ -32,6 +41,12 @@ impl<'c> Builder<'c> {
     /// Stores vectors, each one element past the one before. No two lanes may overlap.
     pub fn store_square(&self, address: Raw<'c>, spread: Spread<'c>, vectors: Vec<Reg<'c>>) {
         let side = vectors.len();
+        if spread.constant_stride() == Some(side as i64) {
+            let (lanes, bytes) = (vectors[0].width(), vectors[0].elem.bytes());
+            let all = self.join(vectors.iter().map(|vector| vector.raw).collect());
+            let positions = (0..side * lanes).map(|at| at % side * lanes + at / side);
+            return self.store_raw(address, self.shuffle(all, all, positions), bytes);
+        }
         for (first, row) in self.transpose(vectors).into_iter().enumerate() {
             for start in (0..row.width()).step_by(side) {
                 let run = self.shuffle(row.raw, row.raw, start..start + side);
@@ -39,6 +54,18 @@ impl<'c> Builder<'c> {
                 self.store(address, Reg::new(run, row.elem, Some(side as u16)));
             }
         }
+    }
+
+    /// Vectors of one width, end to end. The last is repeated up to a power of two.
+    fn join(&self, mut parts: Vec<Raw<'c>>) -> Raw<'c> {
+        while parts.len() > 1 {
+            let width = 2 * parts[0].into_vector_value().get_type().get_size() as usize;
+            parts = parts
+                .chunks(2)
+                .map(|pair| self.shuffle(pair[0], pair[pair.len() - 1], 0..width))
+                .collect();
+        }
+        parts[0]
     }
 
     /// Transposes each square that the rows make when they are cut into as many lanes as there are rows.

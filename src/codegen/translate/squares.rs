@@ -18,6 +18,8 @@ struct Pattern {
     offset: Expr,
     stride: Option<i64>,
     lanes: u16,
+    /// How many make a square.
+    side: usize,
 }
 
 /// Accesses that may be made in any order: where each stands, by the constant in its offset.
@@ -34,12 +36,14 @@ impl Pattern {
             && ty.elem != Elem::Bool
             && lanes.is_power_of_two()
             && values.lanes_of(&stride).or(values.lanes_of(&rest)).is_none();
-        let side = Target::square_side(ty.elem.bytes()) as u64;
         let stride = stride.as_constant();
-        let is_apart = stride.map_or(!is_store, |stride| stride.unsigned_abs() >= side);
+        let interleaved = stride.filter(|stride| Target::INTERLEAVED_STRIDES.contains(stride));
+        let side =
+            interleaved.map_or(Target::square_side(ty.elem.bytes()), |stride| stride as usize);
+        let is_apart = stride.map_or(!is_store, |stride| stride.unsigned_abs() >= side as u64);
         let constant = offset.constant_term();
         let pattern =
-            Self { base: access.base, is_store, offset: offset - constant, stride, lanes };
+            Self { base: access.base, is_store, offset: offset - constant, stride, lanes, side };
         (is_plain && is_apart && side <= lanes.into()).then_some((pattern, constant))
     }
 
@@ -83,13 +87,12 @@ pub fn squares(block: &Block, values: &Values) -> Vec<Vec<usize>> {
             closed.push(open.remove(0));
         }
     }
-    closed.iter().chain(&open).flat_map(|run| cut(run, values)).collect()
+    closed.iter().chain(&open).flat_map(cut).collect()
 }
 
-fn cut((pattern, members): &Run, values: &Values) -> Vec<Vec<usize>> {
-    let side = Target::square_side(values.elem(pattern.base).bytes());
+fn cut((pattern, members): &Run) -> Vec<Vec<usize>> {
     let members: Vec<_> = members.iter().collect();
     let neighbours = members.chunk_by(|a, b| a.0.checked_add(1) == Some(*b.0));
-    let squares = neighbours.flat_map(|neighbours| neighbours.chunks_exact(side));
+    let squares = neighbours.flat_map(|neighbours| neighbours.chunks_exact(pattern.side));
     squares.map(|square| square.iter().map(|member| *member.1).collect()).collect()
 }

@@ -56,6 +56,9 @@ const MOST_WINDOW: i64 = 4;
 /// The slots of a vector load that slides by single elements, and so often spans two cache lines.
 const SLIDING_LOAD: f64 = 1.45;
 
+/// What a vector at a stride of a few elements costs, in loads or stores with a shuffle each.
+const INTERLEAVED_PIECES: f64 = 3.0;
+
 /// The slowdown charged for each statement of unrolled code, so that it must earn its size.
 const SIZE_PENALTY: f64 = 0.0002;
 
@@ -406,6 +409,12 @@ impl<'a> Model<'a> {
             let Some(access) = &item.access else { continue };
             let is_packed = packed && across.is_some() && access.packing_cycles.is_some();
             let pieces = match vector.map(|(level, lanes)| (access.strides[level], lanes)) {
+                Some((Stride::Other, _))
+                    if !is_packed
+                        && across.is_some_and(|it| access.interleaved >> it.0 & 1 == 1) =>
+                {
+                    INTERLEAVED_PIECES
+                }
                 Some((Stride::Other, lanes)) if !is_packed => {
                     let share = item.squared_share(tile);
                     share * (lanes / access.square_side as f64 + 1.0) + (1.0 - share) * lanes

@@ -70,6 +70,8 @@ pub struct Movement {
     /// The levels along which its elements [alias](ALIASING_BYTES).
     pub aliasing: u32,
     pub square_side: i64,
+    /// The levels along which it moves by a few elements, which shuffles pick.
+    pub interleaved: u32,
 }
 
 /// Straight-line code: the band's body, or that of a loop in it.
@@ -133,6 +135,7 @@ impl Model<'_> {
                         strides: levels.chain(along).collect(),
                         packing_cycles,
                         aliasing: self.aliasing(access),
+                        interleaved: self.interleaved(access),
                         square_side: Target::square_side(self.values.elem(access.base).bytes())
                             as i64,
                         sliding: self.levels_where(|var| {
@@ -204,6 +207,14 @@ impl Model<'_> {
         let aliases =
             |var| bytes.coefficient(var).is_some_and(|it| it.modulo(ALIASING_BYTES).is(0));
         self.levels_where(aliases)
+    }
+
+    fn interleaved(&self, access: &Access) -> u32 {
+        let offset = self.values[access.base].ty.offset(&access.indices);
+        let stride = |var| offset.coefficient(var)?.as_constant();
+        self.levels_where(|var| {
+            stride(var).is_some_and(|it| Target::INTERLEAVED_STRIDES.contains(&it))
+        })
     }
 
     fn levels_where(&self, holds: impl Fn(Value) -> bool) -> u32 {
