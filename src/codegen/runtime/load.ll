@@ -13,12 +13,29 @@
 ; A `pthread_mutex_t`, which is free when it is all zeros.
 @lock = internal global [8 x i64] zeroinitializer
 
+; The handler is in place from the program's start, so that no fork can come between it and the lock.
+@at_start = internal constant ptr @watch_fork, section ".init_array", align 8
+@llvm.compiler.used = appending global [1 x ptr] [ptr @at_start], section "llvm.metadata"
+
 declare void @free(ptr)
+declare i32 @pthread_atfork(ptr, ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @torsh.fault(ptr, i32, i64, i64, i64)
 declare i160 @torsh.features()
 declare i1 @torsh_grow(ptr, i64)
+
+define internal void @watch_fork() nounwind {
+  call i32 @pthread_atfork(ptr null, ptr null, ptr @free_lock)
+  ret void
+}
+
+; The child of a fork lacks the thread that was loading. That had published nothing, so the child
+; loads anew.
+define internal void @free_lock() nounwind {
+  store [8 x i64] zeroinitializer, ptr @lock
+  ret void
+}
 
 ; The name of the CPU whose code is used, or null if this one can run none.
 define ptr @torsh.cpu() nounwind {

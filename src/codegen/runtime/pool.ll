@@ -34,6 +34,7 @@
 
 declare i32 @pthread_atfork(ptr, ptr, ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_sigmask(i32, ptr, ptr)
 declare i32 @sched_getaffinity(i32, i64, ptr)
 declare i32 @sched_getcpu()
 declare i32 @sched_setaffinity(i32, i64, ptr)
@@ -41,6 +42,8 @@ declare i32 @sched_yield()
 declare i32 @sem_init(ptr, i32, i32)
 declare i32 @sem_post(ptr)
 declare i32 @sem_wait(ptr)
+declare i32 @sigdelset(ptr, i32)
+declare i32 @sigfillset(ptr)
 declare i64 @torsh_clock()
 
 ; Runs the iterations 0..%count of a task, and gives the status of the lowest that fails.
@@ -97,7 +100,6 @@ unlock:
 
 ; Starts workers until there are enough. If one cannot start, the others steal all of its share.
 define internal void @hire(i64 %participants) nounwind {
-  %thread = alloca i64
   br label %count
 
 count:
@@ -120,12 +122,32 @@ start:
   %semaphore = getelementptr %Seat, ptr %seat, i64 0, i32 3
   store i64 0, ptr %seat
   call i32 @sem_init(ptr %semaphore, i32 0, i32 0)
-  %argument = inttoptr i64 %number to ptr
-  call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %argument)
+  call void @start_worker(i64 %number)
   store i64 %number, ptr @workers
   br label %count
 
 done:
+  ret void
+}
+
+; A thread starts with its maker's signal mask. A signal to the process is for the host's threads, so
+; a worker takes only those that its own instructions cause, and a profiler's.
+define internal void @start_worker(i64 %number) nounwind {
+  %thread = alloca i64
+  %blocked = alloca [16 x i64]
+  %before = alloca [16 x i64]
+  call i32 @sigfillset(ptr %blocked)
+  call i32 @sigdelset(ptr %blocked, i32 4) ; SIGILL
+  call i32 @sigdelset(ptr %blocked, i32 5) ; SIGTRAP
+  call i32 @sigdelset(ptr %blocked, i32 7) ; SIGBUS
+  call i32 @sigdelset(ptr %blocked, i32 8) ; SIGFPE
+  call i32 @sigdelset(ptr %blocked, i32 11) ; SIGSEGV
+  call i32 @sigdelset(ptr %blocked, i32 27) ; SIGPROF
+  call i32 @sigdelset(ptr %blocked, i32 31) ; SIGSYS
+  call i32 @pthread_sigmask(i32 0, ptr %blocked, ptr %before) ; SIG_BLOCK
+  %argument = inttoptr i64 %number to ptr
+  call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %argument)
+  call i32 @pthread_sigmask(i32 2, ptr %before, ptr null) ; SIG_SETMASK
   ret void
 }
 
