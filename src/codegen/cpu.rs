@@ -117,11 +117,16 @@ pub fn architecture(triple: &str) -> &str {
 
 fn normalize(triple: &str) -> Result<String> {
     let is_plain = triple.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if !is_plain || !triple.contains("-linux") {
+    if !is_plain {
         return Err(unsupported(triple));
     }
     let normal = TargetMachine::normalize_triple(&TargetTriple::create(triple));
-    Ok(normal.as_str().to_string_lossy().into_owned())
+    let normal = normal.as_str().to_string_lossy().into_owned();
+    // Other environments have 32-bit pointers, or another format of object file.
+    match normal.split('-').collect::<Vec<_>>()[..] {
+        [_, _, "linux"] | [_, _, "linux", "gnu" | "musl"] => Ok(normal),
+        _ => Err(unsupported(triple)),
+    }
 }
 
 fn unsupported(triple: &str) -> Diagnostic {
@@ -201,7 +206,17 @@ mod tests {
     fn unknown_names_are_errors() {
         let error = target_for(Some("haswel"), Some("x86_64-linux-gnu")).unwrap_err();
         assert_eq!(error.notes[0], "help: did you mean `haswell`?");
-        assert!(target_for(None, Some("riscv64-linux-gnu")).is_err());
-        assert!(target_for(None, Some("x86_64-pc-windows-msvc")).is_err());
+        for triple in [
+            "",
+            "riscv64-linux-gnu",
+            "x86_64-pc-windows-msvc",
+            "x86_64-linux-gnux32",
+            "x86_64-linux-muslx32",
+            "x86_64-pc-linux-gnu-macho",
+            "aarch64-linux-gnu_ilp32",
+        ] {
+            let error = target_for(None, Some(triple)).unwrap_err();
+            assert!(error.message.starts_with("unsupported target triple"), "{triple}");
+        }
     }
 }
