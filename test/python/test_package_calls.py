@@ -25,6 +25,8 @@ M = torsh_opt.compile(
       return %a, %b, %c, %d
     }
     func @bytes(%x: u8[N]) -> u8[N] { return %x }
+    func @half(%x: f16[N]) -> f16[N] { return %x }
+    func @wide(%a: u64[M], %b: f64[N], %c: f64) -> (u64[M], f64[N], f64) { return %a, %b, %c }
     func @count(%n: mut i64[]) { %n[] += 1  return }
     func @upto(%n: i64[1]) -> i64[?] { return stage (%i in 0..%n[0]) { yield %i } }
     """,
@@ -122,6 +124,10 @@ def test_numbers_and_lists_take_the_type_of_their_parameter():
     assert scalars(3, np.int64(5), np.array(7, "u8"), np.False_) == [3, 5, 7, False]
     assert scalars(np.float64("inf"), 0, 0, False)[0] == np.inf
     assert M.twice([[1, 2.5]]).tolist() == [[2, 5]]
+    assert M.twice([np.ones(2), np.ones(2, "f4"), (np.int8(3), 10**20)])[2, 1] == np.float32(2e20)
+    assert M.wide([0, 2**64 - 1], [10**20, 10**40], 10**40)[0].tolist() == [0, 2**64 - 1]
+    assert [it.tolist() for it in M.wide([], [10**20, 10**40], 10**40)[1:]] == [[1e20, 1e40], 1e40]
+    assert M.bytes(b"abc").tolist() == [97, 98, 99]
     assert M.bytes([]).shape == (0,)
     assert M.bytes(standard_array.array("B", b"ab")).tolist() == [97, 98]
 
@@ -142,6 +148,9 @@ def read_only(x):
 
 SQUARE = np.ones((4, 4), np.float32)
 SLIDING = np.lib.stride_tricks.as_strided(np.zeros(8, np.float32), (4, 4), (4, 4))
+MASKED = np.ma.array(SQUARE, mask=np.eye(4))
+ENDLESS = []
+ENDLESS.append(ENDLESS)
 REFUSED = [
     (
         lambda: M.twice(np.ones((2, 2))),
@@ -153,9 +162,19 @@ REFUSED = [
     (lambda: M.twice(SQUARE[0]), "rank mismatch"),
     (lambda: M.twice(None), "was given a `NoneType`"),
     (lambda: M.twice([[1], [2, 3]]), "cannot pass the argument for `%x`"),
-    (lambda: M.bytes([1.5]), "an array of float64"),
-    (lambda: M.bytes([256]), "256 out of bounds"),
-    (lambda: M.bytes([np.array(256)]), "256 out of bounds"),
+    (lambda: M.bytes([1.5]), "was given `1.5`"),
+    (lambda: M.bytes([256]), "was given `256`"),
+    (lambda: M.bytes([np.array(256)]), "was given `256`"),
+    (lambda: M.bytes([None]), "was given a `NoneType`"),
+    (lambda: M.bytes([1j]), "was given a `complex`"),
+    (lambda: M.bytes(ENDLESS), "nested too deeply"),
+    (lambda: M.half([70000]), "was given `70000`"),
+    (lambda: M.twice([[1e300]]), r"was given `1e\+300`"),
+    (lambda: M.twice([np.array([1e300])]), r"was given `1e\+300`"),
+    (lambda: M.twice([[10**40]]), "was given `10+`"),
+    (lambda: M.twice(MASKED), "a masked array"),
+    (lambda: M.twice(list(MASKED)), "a masked array"),
+    (lambda: M.add_to(MASKED[::2], SQUARE[:2]), "a masked array"),
     (lambda: M.add_to(SQUARE.copy(), SQUARE[:3]), "size mismatch"),
     (lambda: M.add_to(read_only(SQUARE.copy()), SQUARE), "`%to` is `mut`, but .* read-only"),
     (lambda: M.add_to(Foreign(read_only(SQUARE.copy())), SQUARE), "read-only"),

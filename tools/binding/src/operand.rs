@@ -7,10 +7,13 @@ use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyBufferError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBool, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyTuple};
 use torsh_opt::data;
 use torsh_opt::diag::Diagnostic;
 use torsh_opt::ir::{Elem, Func, Scalar, Value};
+
+/// NumPy's limit on axes. It also stops at a list that holds itself.
+const MOST_DEPTH: usize = 64;
 
 /// What was given for a parameter.
 pub enum Operand<'py> {
@@ -47,7 +50,7 @@ impl Parameter<'_> {
 
     /// Reads its argument. Numbers and lists take its type, as literals do; an array must have it.
     pub fn read<'py>(self, value: &Bound<'py, PyAny>) -> Result<Operand<'py>, Refusal> {
-        let operand = match value.cast::<PyUntypedArray>() {
+        let operand = match value.cast_exact::<PyUntypedArray>() {
             Ok(array) => Operand::Array(array.clone()),
             Err(_) => self.convert(value).map_err(|refusal| self.explain(refusal, value))?,
         };
@@ -67,46 +70,82 @@ impl Parameter<'_> {
             return Ok(Operand::Number(number));
         }
         let py = value.py();
-        if value.hasattr(intern!(py, "__dlpack__"))? {
+        if is_list(value) {
+            if self.is_mutable() {
+                return Err(self.read_only());
+            }
+            let elements = (self.rounded(value, 0)?, arrays::dtype(py, self.elem())?);
+            let array = numpy(py)?.call_method1(intern!(py, "asarray"), elements)?;
+            return Ok(Operand::Array(array.cast_into().map_err(PyErr::from)?));
+        }
+        if !value.is_instance_of::<PyUntypedArray>() && value.hasattr(intern!(py, "__dlpack__"))? {
             return Ok(Operand::Array(dlpack::view(value)?));
         }
-        let numpy = py.import(intern!(py, "numpy"))?;
-        if value.is_instance(&numpy.getattr(intern!(py, "generic"))?)?
+        if value.is_instance(&numpy(py)?.getattr(intern!(py, "generic"))?)?
             && let Some(number) = self.number(&value.call_method0(intern!(py, "item"))?)?
         {
             return Ok(Operand::Number(number));
         }
-        let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
-        if is_list && self.is_mutable() {
-            return Err(self.read_only());
-        }
+        self.array(value).map(Operand::Array)
+    }
+
+    /// The array that NumPy finds in a value, with the element type that it has there.
+    fn array<'py>(self, value: &Bound<'py, PyAny>) -> Result<NumpyArray<'py>, Refusal> {
+        let py = value.py();
+        // NumPy would take `bytes` for one string, though it takes any other buffer for its elements.
+        let source = match value.is_instance_of::<PyBytes>() {
+            true => &PyMemoryView::from(value)?.into_any(),
+            false => value,
+        };
         // Writes to a copy would be lost.
-        let options = [("copy", self.is_mutable().then_some(false))].into_py_dict(py)?;
-        let array: NumpyArray = numpy
-            .call_method("asarray", (value,), Some(&options))?
-            .cast_into()
-            .map_err(PyErr::from)?;
-        if is_list {
-            return Ok(Operand::Array(self.cast_list(array)?));
+        let options = [("copy", self.is_mutable().then_some(false)), ("subok", Some(true))];
+        let array = numpy(py)?.call_method("array", (source,), Some(&options.into_py_dict(py)?))?;
+        if !array.is_exact_instance_of::<PyUntypedArray>()
+            && array.is_instance(&py.import("numpy.ma")?.getattr("MaskedArray")?)?
+        {
+            let help = "help: pass `.filled(value)`, or `.data` to ignore the mask";
+            return Err(self.mismatch("a masked array").note(help).into());
         }
+        let array: NumpyArray = array.cast_into().map_err(PyErr::from)?;
         if array.ndim() == 0 && b"OSU".contains(&array.dtype().kind()) {
             return Err(self.mismatch(&format!("a `{}`", value.get_type().name()?)).into());
         }
-        Ok(Operand::Array(array))
+        Ok(array)
     }
 
-    /// Gives the array that NumPy made of a list this parameter's type, if it is of a kind that can.
-    fn cast_list<'py>(self, array: NumpyArray<'py>) -> PyResult<NumpyArray<'py>> {
-        let (py, kind) = (array.py(), array.dtype().kind());
-        let elements = match self.elem() {
-            _ if array.is_empty() => array.into_any(),
-            elem if elem.is_float() && b"iuf".contains(&kind) => array.into_any(),
-            // NumPy refuses a Python integer that does not fit, but would wrap one of its own.
-            elem if elem.is_integer() && b"iu".contains(&kind) => array.call_method0("tolist")?,
-            _ => return Ok(array),
-        };
-        let dtype = arrays::dtype(py, self.elem())?;
-        Ok(py.import("numpy")?.call_method1("asarray", (elements, dtype))?.cast_into()?)
+    /// A part of a list, with each number read as if it stood alone. NumPy then converts them
+    /// exactly, where it would have overflowed, wrapped or rounded twice.
+    fn rounded<'py>(
+        self,
+        part: &Bound<'py, PyAny>,
+        depth: usize,
+    ) -> Result<Bound<'py, PyAny>, Refusal> {
+        let py = part.py();
+        if let Some(number) = self.number(part)? {
+            let is_float = self.elem().is_float();
+            return Ok(if is_float {
+                PyFloat::new(py, number.to_float()).into_any()
+            } else {
+                part.clone()
+            });
+        }
+        if depth > MOST_DEPTH {
+            return Err(self.mismatch("a list that is nested too deeply").into());
+        }
+        if is_list(part) {
+            let items = part.try_iter()?.map(|item| self.rounded(&item?, depth + 1));
+            return Ok(PyList::new(py, items.collect::<Result<Vec<_>, _>>()?)?.into_any());
+        }
+        let array = self.array(part)?;
+        if array.is_empty() || array.dtype().is_equiv_to(arrays::dtype(py, self.elem())?) {
+            return Ok(array.into_any());
+        }
+        match array.call_method0("tolist")? {
+            same if same.get_type().is(part.get_type()) => {
+                Err(self.mismatch(&format!("a `{}`", part.get_type().name()?)).into())
+            }
+            plain => self.rounded(&plain, depth + 1),
+        }
     }
 
     /// The scalar for a `bool`, an `int` or a `float`, or `None` for anything else.
@@ -116,22 +155,24 @@ impl Parameter<'_> {
         if !is_int && !value.is_instance_of::<PyFloat>() {
             return Ok(None);
         }
+        let is_finite = |scalar: &Scalar| scalar.to_float().is_finite();
         let scalar = match (value.cast::<PyBool>(), elem) {
             (Ok(truth), Elem::Bool) => Some(truth.is_true().into()),
             (Ok(_), _) | (_, Elem::Bool) => None,
+            // The wider conversion is several times slower.
             _ if is_int => {
-                // The wider conversion is several times slower.
-                let whole = value.extract::<i64>().map(i128::from).or_else(|_| value.extract())?;
-                let scalar = Scalar::from_int(elem, whole);
-                let fits = match elem.is_float() {
-                    true => scalar.to_float().is_finite(),
-                    false => scalar.to_int() == whole,
-                };
-                fits.then_some(scalar)
+                match value.extract::<i64>().map(i128::from).or_else(|_| value.extract()) {
+                    Ok(whole) if elem.is_integer() => {
+                        Some(Scalar::from_int(elem, whole)).filter(|it| it.to_int() == whole)
+                    }
+                    Ok(whole) => Some(Scalar::from_int(elem, whole)).filter(is_finite),
+                    Err(overflow) if elem.is_integer() => return Err(overflow.into()),
+                    Err(_) => Some(Scalar::from_float(elem, value.extract()?)).filter(is_finite),
+                }
             }
             _ => {
                 let real: f64 = value.extract()?;
-                let fits = |scalar: &Scalar| scalar.to_float().is_finite() == real.is_finite();
+                let fits = |scalar: &Scalar| is_finite(scalar) == real.is_finite();
                 elem.is_float().then(|| Scalar::from_float(elem, real)).filter(fits)
             }
         };
@@ -177,4 +218,12 @@ impl Parameter<'_> {
             other => other,
         }
     }
+}
+
+fn is_list(value: &Bound<PyAny>) -> bool {
+    value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()
+}
+
+fn numpy(py: Python) -> PyResult<Bound<PyModule>> {
+    py.import(intern!(py, "numpy"))
 }
