@@ -18,8 +18,9 @@ impl Emitter {
     /// Builds a nested block, which yields what `build` gives.
     fn block(&mut self, build: impl FnOnce(&mut Self) -> Result<Vec<Tensor>>) -> Result<Block> {
         let (outer, span) = (std::mem::take(&mut self.stmts), self.span);
+        let checked = std::mem::take(&mut self.checked);
         let yielded = build(self);
-        self.span = span;
+        (self.checked, self.span) = (checked, span);
         let (stmts, yielded) = (std::mem::replace(&mut self.stmts, outer), yielded?);
         self.refuse_sequences(&yielded)?;
         let operands = yielded.into_iter().map(|tensor| tensor.0).collect();

@@ -2,6 +2,7 @@
 //! wrong with a model is an error at its node.
 
 mod blocks;
+mod checks;
 mod constants;
 mod queries;
 mod sequences;
@@ -16,12 +17,14 @@ use crate::ir::ops::{self, Attr, Named};
 use crate::ir::verify::{Rules, with_own_sizes};
 use crate::ir::*;
 use crate::prelude;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Emitter {
     pub values: Values,
     /// The statements of the innermost block so far.
     pub stmts: Vec<Stmt>,
+    /// The checks among those.
+    checked: FxHashSet<(Fault, Expr, Expr)>,
     /// The line of the node that is being translated.
     pub span: Span,
     /// The functions of the prelude that are called.
@@ -40,6 +43,7 @@ impl Emitter {
         Self {
             values,
             stmts: Vec::new(),
+            checked: FxHashSet::default(),
             span: Span::default(),
             funcs: Vec::new(),
             knowledge: Knowledge::default(),
@@ -181,25 +185,11 @@ impl Emitter {
             result
         };
         let stmt = Stmt { results: types.into_iter().map(result).collect(), op, span: self.span };
+        self.check_unified_sizes(&stmt);
         self.knowledge.learn(&stmt, &mut self.values);
         let results = stmt.results.clone();
         self.stmts.push(stmt);
         results.into_iter().map(|result| self.folded(result)).collect()
-    }
-
-    /// Stops the run with `fault` unless `a` and `b` pass.
-    pub fn check(&mut self, fault: Fault, a: &Expr, b: &Expr) {
-        self.build(|builder| builder.check(fault, a.clone(), b.clone()));
-    }
-
-    /// Requires two sizes to be equal: now if that can be told, and else at run time.
-    pub fn require_equal(&mut self, what: &str, found: &Expr, wanted: &Expr) -> Result<()> {
-        if self.values.same_extent(found, wanted) == Some(false) {
-            let [found, wanted] = [found, wanted].map(|size| self.values.show_expr(size));
-            return Err(Diagnostic::error(format!("{what} must be {wanted}, not {found}")));
-        }
-        self.build(|b| b.check_same_extent(found, wanted));
-        Ok(())
     }
 
     /// Appends statements that need no checking.

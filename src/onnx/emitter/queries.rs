@@ -3,7 +3,7 @@
 use super::Emitter;
 use crate::diag::{Diagnostic, Result};
 use crate::ir::verify::misfit;
-use crate::ir::{Elem, Expr, Fault, Op, Scalar};
+use crate::ir::{Elem, Expr, Op, Scalar};
 use crate::onnx::formula::{Compose, Formula, Tensor};
 use crate::onnx::known::{Element, small_count};
 
@@ -85,7 +85,7 @@ impl Emitter {
                 return Err(self.misfit("hold no negative size", x));
             }
             if !self.is_natural(size) {
-                self.check(Fault::SizeMismatch, size, &size.at_least(0));
+                self.check_at_least(size, &0.into());
             }
         }
         Ok(sizes.iter().map(|size| self.values.extent(size)).collect())

@@ -81,17 +81,24 @@ pub fn along(vector: impl Into<Formula>, axis: usize, rank: usize) -> Formula {
 fn reshape(g: &mut Emitter, n: &Node) -> Result<Formula> {
     let [x, written] = n.first()?;
     let (old, mut shape) = (g.shape(x), g.sizes(written)?);
-    // A size that comes from data may turn out to be 0 or -1. One from a shape means itself.
+    // A size that comes from data may turn out to be 0 or -1. One from a shape is checked to mean
+    // itself, which keeps it an expression that later ops can compare.
     let is_open = |g: &Emitter, size: &Expr| {
         size.as_constant().is_none()
             && !g.is_natural(size)
             && size.any_value(|it| g.values[it].least.is_none())
     };
-    for (size, old) in shape.iter_mut().zip(&old).filter(|_| !n.flag("allowzero", false)) {
-        if size.is(0) {
-            *size = old.clone();
-        } else if is_open(g, size) {
-            *size = g.index(Formula::from(&*size).equals(0).select(old, &*size))?;
+    for (axis, size) in shape.iter_mut().enumerate() {
+        match old.get(axis).filter(|_| !n.flag("allowzero", false)) {
+            Some(copied) if size.is(0) => *size = copied.clone(),
+            Some(copied) if is_open(g, size) => {
+                *size = g.index(Formula::from(&*size).equals(0).select(copied, &*size))?
+            }
+            _ if size.as_constant().is_some() || is_open(g, size) => {}
+            Some(copied) if copied == size || g.is_natural(&(&*size - 1)) => {}
+            Some(copied) => g.check_at_least(size, &copied.at_most(1)),
+            None if g.is_natural(size) => {}
+            None => g.check_at_least(size, &0.into()),
         }
     }
     if let Some(rest) = shape.iter().position(|size| size.is(-1)) {
