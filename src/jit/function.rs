@@ -1,25 +1,22 @@
 //! A function that takes arguments of any shape, and compiles only a few times for all of them.
 
-use super::argument::have_types;
 use super::guard::delaying_fork;
+use super::variant::{Spares, Variant};
 use super::{Code, Error, ErrorKind, Program, Settings};
 use crate::data::{self, Arg, Array};
-use crate::ir::{Elem, Func};
+use crate::ir::Func;
 use crate::onnx::Inputs;
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// Every call may look at each, so more would cost small calls more than specialising saves.
 const MOST_SPECIALIZATIONS: usize = 256;
-/// How many recent variants are kept for arguments that the general code cannot serve.
-const MOST_SPARES: usize = 8;
 
 /// A function to call from any number of threads at once.
 ///
 /// Each of the first [few](Settings::specializations) shapes of arguments gets code of its own.
-/// All later ones share *general* code, whose sizes are symbolic. A call that finds its code takes
-/// no lock, so one that compiles holds up only those that need to compile too.
+/// All later ones share *general* code, whose sizes are symbolic. A call that compiles holds up only
+/// those that need to compile too.
 pub struct Function {
     code: Code,
     signature: Func,
@@ -27,16 +24,10 @@ pub struct Function {
     /// Filled from the front, and never emptied.
     first: Box<[OnceLock<Variant>]>,
     general: OnceLock<Result<Program, Error>>,
-    /// The latest first. Only the holder of this lock compiles.
-    spares: Mutex<VecDeque<Arc<Variant>>>,
+    spares: Spares,
+    /// Only the holder of this lock compiles.
+    compiling: Mutex<()>,
     compilations: AtomicUsize,
-}
-
-/// Code for arguments of certain types, some of which must have certain values too.
-struct Variant {
-    types: Vec<(Elem, Vec<usize>)>,
-    pinned: Vec<(usize, Vec<u8>)>,
-    program: Program,
 }
 
 /// The code for a call.
@@ -51,8 +42,8 @@ impl Function {
         settings.target().and(settings.pipeline())?;
         let count = settings.specializations.min(MOST_SPECIALIZATIONS);
         let first = std::iter::repeat_with(OnceLock::new).take(count).collect();
-        let (general, spares, compilations) = Default::default();
-        Ok(Self { code, signature, settings, first, general, spares, compilations })
+        let (general, spares, compiling, compilations) = Default::default();
+        Ok(Self { code, signature, settings, first, general, spares, compiling, compilations })
     }
 
     /// Its declaration, as [`Code::signature`] gives it.
@@ -82,7 +73,7 @@ impl Function {
                 // In ONNX a size that turns out to be 1 broadcasts, but in general code it does not.
                 // A model changes no argument, so it may run again.
                 Err(error) if self.code.is_model() && is_size_mismatch(&error) => {
-                    let spare = self.exclusively(|spares| self.spare(spares, args))?;
+                    let spare = self.exclusively(|| self.spare(args))?;
                     spare.program.run(args, results)
                 }
                 outcome => outcome,
@@ -91,37 +82,63 @@ impl Function {
         outcome.map_err(|error| error.about(self.code.source()))
     }
 
-    /// Compiles now what a call with these arguments would.
+    /// Compiles now, so that a call with these arguments will not. They get code of their own if
+    /// there is room for it. If not, a model is run once on them, since only that tells whether the
+    /// general code serves them.
     pub fn prepare(&self, args: &[Arg]) -> Result<(), Error> {
-        self.choose(args).map(drop)
+        if self.exclusively(|| self.make_own(args))?.is_some() {
+            return Ok(());
+        }
+        if let Choice::General(program) = self.choose(args)?
+            && self.code.is_model()
+        {
+            let mut lent: Vec<_> = args.iter().map(Arg::shared).collect();
+            if program.run(&mut lent, &mut Vec::new()).is_err_and(|it| is_size_mismatch(&it)) {
+                self.exclusively(|| self.spare(args))?;
+            }
+        }
+        Ok(())
     }
 
     /// Compiles the general code now. From then on, a new shape uses it and waits for no compiler.
     pub fn prepare_general(&self) -> Result<(), Error> {
-        self.exclusively(|_| self.compile_general().as_ref().map(drop).map_err(Clone::clone))
+        self.exclusively(|| self.compile_general().as_ref().map(drop).map_err(Clone::clone))
     }
 
     fn choose(&self, args: &[Arg]) -> Result<Choice<'_>, Error> {
-        self.find(args).map_or_else(|| self.exclusively(|spares| self.make(spares, args)), Ok)
+        if let Some(own) = self.own(args) {
+            return Ok(Choice::First(own));
+        }
+        if !self.spares.is_empty()
+            && let Some(spare) = delaying_fork(|| self.spares.find(args))
+        {
+            return Ok(Choice::Spare(spare));
+        }
+        self.general().map_or_else(|| self.exclusively(|| self.make(args)), Ok)
     }
 
-    fn find(&self, args: &[Arg]) -> Option<Choice<'_>> {
-        let own = self.first.iter().map_while(OnceLock::get).find(|variant| variant.suits(args));
-        own.map(Choice::First).or_else(|| self.general.get()?.as_ref().ok().map(Choice::General))
+    fn own(&self, args: &[Arg]) -> Option<&Variant> {
+        self.first.iter().map_while(OnceLock::get).find(|variant| variant.suits(args))
     }
 
-    fn exclusively<T>(&self, work: impl FnOnce(&mut VecDeque<Arc<Variant>>) -> T) -> T {
-        delaying_fork(|| work(&mut self.spares.lock().unwrap_or_else(PoisonError::into_inner)))
+    fn general(&self) -> Option<Choice<'_>> {
+        self.general.get()?.as_ref().ok().map(Choice::General)
     }
 
-    fn make(&self, spares: &mut VecDeque<Arc<Variant>>, args: &[Arg]) -> Result<Choice<'_>, Error> {
+    fn exclusively<T>(&self, work: impl FnOnce() -> T) -> T {
+        delaying_fork(|| {
+            let _turn = self.compiling.lock().unwrap_or_else(PoisonError::into_inner);
+            work()
+        })
+    }
+
+    fn make(&self, args: &[Arg]) -> Result<Choice<'_>, Error> {
         // Another thread may have compiled while this one waited.
-        if let Some(choice) = self.find(args) {
+        if let Some(choice) = self.own(args).map(Choice::First).or_else(|| self.general()) {
             return Ok(choice);
         }
-        if let Some(free) = self.first.iter().find(|slot| slot.get().is_none()) {
-            let variant = self.specialize(args)?;
-            return Ok(Choice::First(free.get_or_init(|| variant)));
+        if let Some(own) = self.make_own(args)? {
+            return Ok(Choice::First(own));
         }
         if data::bind_sizes(&self.signature, args).is_ok() {
             match self.compile_general() {
@@ -131,29 +148,24 @@ impl Function {
                 Err(_) => {}
             }
         }
-        self.spare(spares, args).map(Choice::Spare)
+        self.spare(args).map(Choice::Spare)
     }
 
-    fn spare(
-        &self,
-        spares: &mut VecDeque<Arc<Variant>>,
-        args: &[Arg],
-    ) -> Result<Arc<Variant>, Error> {
-        let kept = spares.iter().position(|variant| variant.suits(args));
-        let variant = match kept.and_then(|position| spares.remove(position)) {
-            Some(variant) => variant,
-            None => Arc::new(self.specialize(args)?),
-        };
-        spares.push_front(variant.clone());
-        spares.truncate(MOST_SPARES);
-        Ok(variant)
+    /// The arguments' own code, which is made if it is missing and there is room for it.
+    fn make_own(&self, args: &[Arg]) -> Result<Option<&Variant>, Error> {
+        match (self.own(args), self.first.iter().find(|slot| slot.get().is_none())) {
+            (None, Some(free)) => self.specialize(args).map(|it| Some(free.get_or_init(|| it))),
+            (own, _) => Ok(own),
+        }
+    }
+
+    fn spare(&self, args: &[Arg]) -> Result<Arc<Variant>, Error> {
+        self.spares.find(args).map_or_else(|| Ok(self.spares.keep(self.specialize(args)?)), Ok)
     }
 
     fn specialize(&self, args: &[Arg]) -> Result<Variant, Error> {
         let (program, pinned) = self.compile(Inputs::Given(args))?;
-        let types = args.iter().map(|arg| (arg.elem(), arg.shape().into())).collect();
-        let pinned = pinned.into_iter().map(|at| (at, args[at].bytes().into())).collect();
-        Ok(Variant { types, pinned, program })
+        Ok(Variant::new(program, args, &pinned))
     }
 
     fn compile_general(&self) -> &Result<Program, Error> {
@@ -165,13 +177,6 @@ impl Function {
         let program = instance.program(&self.settings, &mut ())?;
         self.compilations.fetch_add(1, Relaxed);
         Ok((program, instance.pinned))
-    }
-}
-
-impl Variant {
-    fn suits(&self, args: &[Arg]) -> bool {
-        have_types(args, &self.types)
-            && self.pinned.iter().all(|(at, bytes)| args[*at].bytes() == bytes)
     }
 }
 

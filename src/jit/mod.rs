@@ -19,6 +19,7 @@ mod instance;
 mod link;
 mod pages;
 mod settings;
+mod variant;
 
 pub use cache::Cache;
 pub use code::{Bundle, Code};

@@ -53,7 +53,7 @@ impl Function {
         })
     }
 
-    /// Compiles now what a call with these arguments would, and runs nothing.
+    /// Compiles now, so that a call with these arguments will not. It changes none of them.
     #[pyo3(signature = (*args, **kwargs))]
     fn prepare<'py>(
         &self,
