@@ -1,20 +1,31 @@
 //! Writes the header of a library, for C99 and C++11 and all that came after them.
 
 use crate::codegen::export::{Contents, Export, MESSAGE_BYTES, Parameter, statuses};
-use crate::ir::{Elem, Func};
+use crate::ir::{Elem, Func, Name};
 
 /// A declaration that is wider than this gets a line for each parameter.
 const WIDTH: usize = 100;
 
-/// The whole header. A model has `result_names`.
-pub fn write(contents: &Contents, result_names: &[String]) -> String {
+/// The name and the value of each size or parameter that one function was compiled for.
+pub type Fixed = Vec<(Name, i64)>;
+
+/// Whether a file that has this `start` is a header from `torsh-compile`.
+pub fn is_header(start: &[u8]) -> bool {
+    String::from_utf8_lossy(start).lines().next().is_some_and(|line| {
+        line.starts_with("/* The functions of `") && line.contains("`, compiled by torsh-compile ")
+    })
+}
+
+/// The whole header, given what is `fixed` in each export. A model has `result_names`.
+pub fn write(contents: &Contents, fixed: &[Fixed], result_names: &[String]) -> String {
     let Contents { name, source, cpus, exports } = contents;
     let (file, version) = (quoted(source.name()), env!("CARGO_PKG_VERSION"));
     let cpu_names: Vec<_> = cpus.targets().iter().map(|target| target.cpu.as_str()).collect();
     let (cpu_names, triple) = (cpu_names.join(", "), &cpus.least().triple);
     let status = |(code, name, meaning)| format!(",\n  /* {meaning} */\n  TORSH_{name} = {code}");
     let statuses: String = statuses().map(status).collect();
-    let functions: String = exports.iter().map(|it| declaration(it, result_names)).collect();
+    let function = |(export, fixed)| declaration(export, fixed, result_names);
+    let functions: String = exports.iter().zip(fixed).map(function).collect();
     format!(
         r#"/* The functions of {file}, compiled by torsh-compile {version} for {triple}.
  * The static library and the object file need `-lm -pthread`.
@@ -76,13 +87,14 @@ void {name}_set_threads(int count);
 }
 
 /// A function's prototype, under a comment that has a line for each parameter.
-fn declaration(export: &Export, result_names: &[String]) -> String {
+fn declaration(export: &Export, fixed: &Fixed, result_names: &[String]) -> String {
     let (func, parameters) = (export.func(), &export.parameters);
     let width = parameters.iter().map(|(_, name)| name.len()).max().unwrap_or(0);
     let line = |(parameter, name): &(Parameter, String)| {
         format!("\n *   {name:width$}  {}", describe(func, parameter, result_names))
     };
-    let lines: String = parameters.iter().map(line).collect();
+    let given = |(name, value): &(Name, i64)| format!("\n * {} is fixed at {value}.", quoted(name));
+    let lines: String = parameters.iter().map(line).chain(fixed.iter().map(given)).collect();
     let comment = format!("/* {}{lines}\n */", quoted(&format!("@{}", func.name)));
 
     let typed = parameters.iter().map(|(parameter, name)| declare(func, parameter, name));

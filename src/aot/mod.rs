@@ -5,7 +5,7 @@ mod header;
 mod names;
 mod object;
 
-pub use header::c_type;
+pub use header::{c_type, is_header};
 pub use object::Object;
 
 use crate::codegen::Output;
@@ -34,6 +34,8 @@ pub struct Interface {
 #[derive(Clone, Debug)]
 pub struct Library {
     contents: Contents,
+    /// What the interface fixed in each export.
+    fixed: Vec<header::Fixed>,
     /// The name of each result, for a model.
     result_names: Vec<String>,
 }
@@ -52,9 +54,11 @@ impl Library {
         check_fixed(&signatures, &interface.fixed).map_err(about)?;
         let name = names::library(&interface.name);
         let symbols = names::symbols(&name, &signatures, &cpus);
-        let (result_names, mut exports) = (code.result_names(), Vec::new());
+        let (result_names, mut exports, mut named) = (code.result_names(), Vec::new(), Vec::new());
         for (declared, symbol) in signatures.iter().zip(symbols) {
             let fixed = fixed_values(declared, &interface.fixed);
+            let name_of = |value: Value| declared.values[value].name.clone().unwrap_or_default();
+            named.push(fixed.iter().map(|&(value, size)| (name_of(value), size)).collect());
             let instance = code.instance(Some(&declared.name), Inputs::Any(&fixed))?;
             let lower = |cpu: &Option<String>| {
                 instance.lower(&Settings { cpu: cpu.clone(), ..settings.clone() }, hooks)
@@ -71,7 +75,7 @@ impl Library {
             exports.push(export);
         }
         let contents = Contents { name, source: code.source().clone(), cpus, exports };
-        Ok(Library { contents, result_names })
+        Ok(Library { contents, fixed: named, result_names })
     }
 
     /// Its functions.
@@ -81,7 +85,7 @@ impl Library {
 
     /// The C header that declares them.
     pub fn header(&self) -> String {
-        header::write(&self.contents, &self.result_names)
+        header::write(&self.contents, &self.fixed, &self.result_names)
     }
 
     /// Generates its machine code.

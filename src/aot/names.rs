@@ -15,9 +15,11 @@ const RESERVED: &str = "and_eq co_await co_return co_yield const_cast contract_a
 /// Longer names would crowd out the rest of an error's message.
 const MOST_LETTERS: usize = 200;
 
-/// What the symbols of a library start with.
+/// What the symbols of a library start with. A character outside ASCII is spelt as its code, since
+/// libraries cannot be numbered to keep them apart as functions are.
 pub fn library(name: &str) -> String {
-    match words(name) {
+    let spell = |c: char| if c.is_ascii() { c.into() } else { format!("_u{:04x}_", u32::from(c)) };
+    match words(&name.chars().map(spell).collect::<String>()) {
         name if name.is_empty() => "model".into(),
         name if name.starts_with(|c: char| c.is_ascii_digit()) => format!("model_{name}"),
         name => name,

@@ -2,10 +2,12 @@
 
 use super::flags::{self, Optimization};
 use super::inputs::size_assignment;
+use super::overwrite::Sources;
 use super::progress::Progress;
 use super::{Outcome, Streams, files, open};
-use crate::aot::{Interface, Library};
+use crate::aot::{self, Interface, Library};
 use crate::codegen::Output;
+use crate::codegen::export::WeightSection;
 use crate::diag::{Diagnostic, Result};
 use crate::jit::{Code, Settings};
 use clap::Parser;
@@ -106,6 +108,12 @@ fn execute(flags: &Flags, code: &Code, format: Format) -> Outcome {
     // A folder that is missing should not be found out only after a long compilation.
     let folder = std::fs::canonicalize(files::folder(path).join("."));
     let folder = folder.map_err(|cause| files::unwritable(path, cause))?;
+    let (sources, header_file) =
+        (Sources::new(&flags.file, code.weight_paths()), path.with_extension("h"));
+    sources.check_output(path)?;
+    if !matches!(format, Format::Text(_)) {
+        sources.check_side_file(&header_file, aot::is_header)?;
+    }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let name = flags.name.as_deref().or(stem.strip_prefix("lib")).unwrap_or(&stem).into();
     let interface = Interface { name, entry: flags.entry.clone(), fixed: flags.dim.clone() };
@@ -121,7 +129,8 @@ fn execute(flags: &Flags, code: &Code, format: Format) -> Outcome {
             folder.join(path.with_extension("weights").file_name().unwrap_or_default());
         let (text, weights) = library.text(output, &weight_file)?;
         if weights.bytes() > 0 {
-            files::replace(&weight_file, |out| weights.write(out))?;
+            sources.check_side_file(&weight_file, WeightSection::is_file)?;
+            files::replace(&weight_file, |out| weights.write_file(out))?;
         }
         return Ok(files::replace(path, |out| out.write_all(&text))?);
     }
@@ -139,5 +148,5 @@ fn execute(flags: &Flags, code: &Code, format: Format) -> Outcome {
         _ => files::replace(path, |out| object.write(out))?,
     }
     let header = library.header();
-    Ok(files::replace(&path.with_extension("h"), |out| out.write_all(header.as_bytes()))?)
+    Ok(files::replace(&header_file, |out| out.write_all(header.as_bytes()))?)
 }

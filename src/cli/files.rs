@@ -30,12 +30,15 @@ pub fn read_source(path: &Path, standard_input: &mut dyn Read) -> Result<Source>
 
 /// Decodes an ONNX model.
 pub fn read_model(path: &Path, standard_input: &mut dyn Read) -> Result<Model> {
-    if !is_standard(path) {
-        return Model::open(path);
-    }
-    let (name, mut bytes) = (Path::new("<stdin>"), Vec::new());
-    standard_input.read_to_end(&mut bytes).map_err(|cause| unreadable(name, cause))?;
-    Model::decode(bytes.into(), name)
+    let mut model = if is_standard(path) {
+        let (name, mut bytes) = (Path::new("<stdin>"), Vec::new());
+        standard_input.read_to_end(&mut bytes).map_err(|cause| unreadable(name, cause))?;
+        Model::decode(bytes.into(), name)?
+    } else {
+        Model::decode(data::map(path)?, path)?
+    };
+    model.hold_external_files(data::map);
+    Ok(model)
 }
 
 /// Makes `path` hold what `write` writes, or leaves it as it was.

@@ -1,6 +1,7 @@
 //! `torsh-import`: writes an ONNX model as text, and its weights beside that.
 
 use super::inputs::{self, size_assignment};
+use super::overwrite::Sources;
 use super::progress::Progress;
 use super::{Outcome, Streams, files, flags};
 use crate::data::WeightWriter;
@@ -59,7 +60,10 @@ fn execute(flags: &Flags, model: &Model, streams: &mut Streams) -> Outcome {
         return streams.print(text);
     }
     progress.show("writing");
+    let sources = Sources::new(&flags.file, model.external_paths());
+    sources.check_output(&flags.output)?;
     if let Some(weights) = WeightWriter::of(&module) {
+        sources.check_side_file(&weight_path, WeightWriter::wrote)?;
         files::replace(&weight_path, |out| weights.write(out))?;
     }
     Ok(files::replace(&flags.output, |out| out.write_all(text.as_bytes()))?)

@@ -15,7 +15,7 @@ const INTEGER_LIMIT: u64 = 16;
 #[command(next_help_heading = "Inputs")]
 pub struct Inputs {
     /// Give a parameter a .npy file, or a literal such as 3 or '[[1, 2], [3, 4]]'
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment::<String>)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     input: Vec<(String, String)>,
 
     /// Give seeded random values to the parameters that have no -input
@@ -31,15 +31,20 @@ pub struct Inputs {
     seed: u64,
 }
 
-fn assignment<T: std::str::FromStr>(text: &str) -> Result<(String, T), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
-    let value = value.parse().map_err(|_| "a size is a whole number, 0 or more")?;
-    Ok((name.trim_start_matches('%').into(), value))
+/// Reads an entry of `-input`, whose value may be a path with `=` in it.
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    named(text.split_once('=')).map(|(name, value)| (name, value.into()))
 }
 
-/// Reads an entry of `-dim`.
+/// Reads an entry of `-dim`, whose name may have `=` in it.
 pub fn size_assignment(text: &str) -> Result<(String, u64), &'static str> {
-    assignment(text)
+    let (name, size) = named(text.rsplit_once('='))?;
+    Ok((name, size.parse().map_err(|_| "a size is a whole number, 0 or more")?))
+}
+
+fn named<'t>(sides: Option<(&str, &'t str)>) -> Result<(String, &'t str), &'static str> {
+    let (name, value) = sides.ok_or("expected a name, `=` and a value")?;
+    Ok((name.trim_start_matches('%').into(), value))
 }
 
 /// The sizes of `func` that `-dim` names, with their values.

@@ -7,6 +7,7 @@ mod import;
 mod inputs;
 mod lsp;
 mod opt;
+mod overwrite;
 mod progress;
 mod reduce;
 mod run;
@@ -108,8 +109,11 @@ impl From<jit::Error> for Failure {
 /// Opens a `.tir` or `.onnx` file, or reads text from standard input.
 fn open(path: &Path, streams: &mut Streams) -> Outcome<Code> {
     let opened = match files::is_standard(path) {
-        true => Code::from_source(files::read_source(path, streams.input)?, files::folder(path)),
-        false => Code::open(path),
+        true => {
+            let source = files::read_source(path, streams.input)?;
+            Code::from_text(source, files::folder(path), Default::default(), crate::data::map)
+        }
+        false => Code::open_with(path, crate::data::map),
     };
     opened.or_else(|error| match error.source.clone() {
         Some(source) => streams.report(&source, Err(error.into())),

@@ -3,6 +3,7 @@
 mod arg;
 mod arguments;
 mod array;
+mod files;
 mod heap;
 mod literal;
 pub mod npy;
@@ -13,11 +14,12 @@ mod weights;
 pub use arg::{Arg, Element};
 pub use arguments::{bind_arguments, bind_sizes, read_only};
 pub use array::Array;
+pub use files::{Reader, map, missed, snapshot};
 pub use heap::Heap;
 pub(crate) use heap::try_reserve;
 pub use literal::parse_literal;
 pub use random::Random;
-pub use weights::{WeightWriter, Weights, hold_weight_files, map};
+pub use weights::{WeightWriter, Weights, hold_weight_files};
 
 use crate::diag::{Diagnostic, Result, Source};
 use std::io;

@@ -1,21 +1,22 @@
 //! Stored tensors, held in memory or mapped from safetensors files.
 
 use super::array::show_type;
-use super::{Array, unreadable};
+use super::{Array, Reader, map, missed, unreadable};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Constant, Elem, HeldWeights, Module, Name, Op, Type, WeightName};
 use crate::target::Target;
 use bytes::Bytes;
-use memmap2::Mmap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use safetensors::tensor::Metadata;
 use safetensors::{SafeTensorError, SafeTensors};
 use serde_json::{Map, json};
 use std::collections::hash_map::Entry;
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// How the header of each file that [`WeightWriter`] writes starts.
+const OWN_HEADER: &str = r#"{"__metadata__":{"writer":"torsh-opt"},"#;
 
 /// The weight files of one module. Each is opened once, when it is first needed.
 #[derive(Debug)]
@@ -63,7 +64,11 @@ impl Weights {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(new) => {
                 let path = self.directory.join(&**file);
-                let bytes = self.held.files.get(file).cloned().map_or_else(|| map(&path), Ok)?;
+                let bytes = match self.held.files.get(file) {
+                    Some(bytes) if bytes.is_empty() => missed(&path)?,
+                    Some(bytes) => bytes.clone(),
+                    None => map(&path)?,
+                };
                 new.insert(WeightFile::read(&path, bytes)?)
             }
         };
@@ -127,6 +132,11 @@ impl<'m> WeightWriter<'m> {
         (!used.is_empty()).then_some(Self(used))
     }
 
+    /// Whether a file that has this `start` came from [`write`](Self::write).
+    pub fn wrote(start: &[u8]) -> bool {
+        start.get(size_of::<u64>()..).is_some_and(|it| it.starts_with(OWN_HEADER.as_bytes()))
+    }
+
     /// Writes the whole file.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut end = 0;
@@ -138,6 +148,7 @@ impl<'m> WeightWriter<'m> {
             (name.to_string(), entry)
         };
         let mut header = serde_json::to_vec(&self.0.iter().map(entry).collect::<Map<_, _>>())?;
+        header.splice(.."{".len(), OWN_HEADER.bytes());
         let data_start = (size_of::<u64>() + header.len()).next_multiple_of(Target::CACHE_LINE);
         header.resize(data_start - size_of::<u64>(), b' ');
         out.write_all(&(header.len() as u64).to_le_bytes())?;
@@ -146,9 +157,9 @@ impl<'m> WeightWriter<'m> {
     }
 }
 
-/// Maps the files that a module names, so that it keeps them if they are later moved or replaced.
-/// One that cannot be mapped is an error only once it is needed.
-pub fn hold_weight_files(module: &mut Module) {
+/// Gives a module the contents of the files that it names, so that it no longer depends on their
+/// paths. One that cannot be read is held as empty, and is an error only once it is needed.
+pub fn hold_weight_files(module: &mut Module, read: Reader) {
     let mut names = FxHashSet::default();
     for func in &module.funcs {
         func.body.walk(&mut |stmt| match &stmt.op {
@@ -160,26 +171,13 @@ pub fn hold_weight_files(module: &mut Module) {
     let held = Arc::make_mut(&mut module.held);
     for name in names {
         let path = module.directory.join(&*name);
-        if !held.files.contains_key(&name) && name != held.file && path.is_file() {
-            held.files.extend(map(&path).ok().map(|bytes| (name, bytes)));
+        if !held.files.contains_key(&name) && name != held.file {
+            let bytes = path.is_file().then(|| read(&path).ok()).flatten();
+            held.files.insert(name, bytes.unwrap_or_default());
         }
     }
 }
 
 fn held<'h>(held: &'h HeldWeights, weight: &WeightName) -> Option<&'h Bytes> {
     held.tensors.get(&weight.name).filter(|_| weight.file.as_ref() == Some(&held.file))
-}
-
-/// The contents of a file, mapped. An error has no place yet.
-#[allow(unsafe_code)]
-pub fn map(path: &Path) -> Result<Bytes> {
-    let mapped = File::open(path).and_then(|file| {
-        if file.metadata()?.is_dir() {
-            return Err(io::ErrorKind::IsADirectory.into());
-        }
-        // SAFETY: the mapping is read-only, and a file of weights must not be changed while it is
-        // in use, just as a shared library must not.
-        unsafe { Mmap::map(&file) }
-    });
-    mapped.map(Bytes::from_owner).map_err(|cause| unreadable(path, cause))
 }

@@ -3,18 +3,18 @@
 use super::guard::on_large_stack;
 use super::{Error, ErrorKind, Function, Instance, Settings};
 use crate::analysis::size_parameters;
-use crate::data::{self, WeightWriter};
+use crate::data::{self, Reader, WeightWriter};
 use crate::diag::{Result, Source};
 use crate::ir::{self, Block, Func, HeldWeights, Module, Name};
 use crate::onnx::{self, Inputs, Model};
 use crate::syntax;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// A valid program, not yet compiled. Its weight files are mapped, so it no longer depends on their
-/// paths. Clones share it.
+/// A valid program, not yet compiled. It has a [snapshot](data::snapshot) of its weight files, so
+/// they may be deleted or overwritten. Clones share it.
 #[derive(Clone)]
 pub struct Code {
     source: Source,
@@ -49,16 +49,21 @@ impl Code {
 
     /// Reads an ONNX model if the name ends in `.onnx`, and else `.tir` text.
     pub fn open(path: impl AsRef<Path>) -> Result<Code, Error> {
-        let path = path.as_ref();
+        Self::open_with(path.as_ref(), data::snapshot)
+    }
+
+    /// As [`open`](Self::open), with a choice of how to `read` weights.
+    pub(crate) fn open_with(path: &Path, read: Reader) -> Result<Code, Error> {
         if onnx::is_model(path) {
-            return Self::from_model(data::map(path)?, path, Model::map_external_files);
+            return Self::from_model(read(path)?, path, FxHashMap::default(), read);
         }
-        Self::from_source(data::source(path, std::fs::read_to_string(path))?, folder(path))
+        let source = data::source(path, std::fs::read_to_string(path))?;
+        Self::from_text(source, folder(path), HeldWeights::default(), read)
     }
 
     /// Reads `.tir` text, whose weight files are relative to `directory`.
     pub fn from_source(source: Source, directory: &Path) -> Result<Code, Error> {
-        Self::from_text(source, directory, HeldWeights::default())
+        Self::from_text(source, directory, HeldWeights::default(), data::snapshot)
     }
 
     /// Takes a module that was built, or that passes have changed. Errors will point into the text
@@ -68,24 +73,31 @@ impl Code {
             errors if errors.is_empty() => Ok(syntax::print(module)),
             errors => Err(errors),
         })?;
-        Self::from_text(Source::new("<module>", &text), &module.directory, (*module.held).clone())
+        let (source, held) = (Source::new("<module>", &text), (*module.held).clone());
+        Self::from_text(source, &module.directory, held, data::snapshot)
     }
 
     /// Opens what [`bundle`](Self::bundle) gave.
     pub fn from_bundle(Bundle { name, is_model, contents, files }: Bundle) -> Result<Code, Error> {
         let path = Path::new(&name);
         if is_model {
-            return Self::from_model(contents, path, |_| files);
+            return Self::from_model(contents, path, files, data::snapshot);
         }
         let source = data::source(path, std::io::read_to_string(&contents[..]))?;
-        Self::from_text(source, folder(path), HeldWeights { files, ..HeldWeights::default() })
+        let held = HeldWeights { files, ..HeldWeights::default() };
+        Self::from_text(source, folder(path), held, data::snapshot)
     }
 
-    fn from_text(source: Source, directory: &Path, held: HeldWeights) -> Result<Code, Error> {
+    pub(crate) fn from_text(
+        source: Source,
+        directory: &Path,
+        held: HeldWeights,
+        read: Reader,
+    ) -> Result<Code, Error> {
         let module = on_large_stack(|| {
             let (directory, held) = (directory.into(), Arc::new(held));
             let mut module = Module { directory, held, ..syntax::parse(&source)? };
-            data::hold_weight_files(&mut module);
+            data::hold_weight_files(&mut module, read);
             Ok(module)
         });
         let module = module.map_err(|error: Error| error.about(&source))?;
@@ -95,10 +107,12 @@ impl Code {
     fn from_model(
         contents: Bytes,
         path: &Path,
-        files: impl FnOnce(&Model) -> FxHashMap<Name, Bytes>,
+        files: FxHashMap<Name, Bytes>,
+        read: Reader,
     ) -> Result<Code, Error> {
         let mut model = on_large_stack(|| Model::decode(contents.clone(), path))?;
-        model.files = files(&model);
+        model.files = files;
+        model.hold_external_files(read);
         Ok(Code { source: model.source().clone(), form: Form::Model(model.into(), contents) })
     }
 
@@ -120,6 +134,16 @@ impl Code {
                 let contents = Bytes::copy_from_slice(self.source.text().as_bytes());
                 Bundle { name, is_model: false, contents, files }
             }
+        }
+    }
+
+    /// The files of weights that it names, apart from a model's own file.
+    pub fn weight_paths(&self) -> Vec<PathBuf> {
+        match &self.form {
+            Form::Text(module) => {
+                module.held.files.keys().map(|name| module.directory.join(&**name)).collect()
+            }
+            Form::Model(model, _) => model.external_paths(),
         }
     }
 

@@ -25,7 +25,7 @@ mod signature;
 mod storage;
 mod support;
 
-use crate::data::{self, Arg, unreadable};
+use crate::data::{self, Arg, Reader, unreadable};
 use crate::diag::{Diagnostic, Result, Source};
 use crate::ir::{Block, Exit, Expr, Func, Module, Name, ResultType, Shape, Type, Value};
 use crate::transform::{remove_dead_code, specialize};
@@ -52,6 +52,8 @@ pub struct Model {
     folder: PathBuf,
     /// Files of external data that are in memory already, and so are not looked for on disk.
     pub files: FxHashMap<Name, Bytes>,
+    /// How to get any other.
+    reader: Reader,
     listing: Listing,
 }
 
@@ -71,9 +73,11 @@ pub fn is_model(path: &Path) -> bool {
 }
 
 impl Model {
-    /// Maps a file and decodes it.
+    /// Decodes a file. The model keeps a [snapshot](data::snapshot) of it, and of its external data.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::decode(data::map(path)?, path)
+        let mut model = Self::decode(data::snapshot(path)?, path)?;
+        model.hold_external_files(data::snapshot);
+        Ok(model)
     }
 
     /// Decodes the contents of the file at `path`, which is not read. Weights share these `bytes`.
@@ -93,6 +97,7 @@ impl Model {
             function_positions: functions.iter().map(key).zip(0..).collect(),
             folder: path.parent().unwrap_or(Path::new("")).into(),
             files: FxHashMap::default(),
+            reader: data::snapshot,
             listing: Listing::new(&path.to_string_lossy(), &graph, &functions),
             graph,
             functions,
@@ -129,7 +134,7 @@ impl Model {
         weight_file: &str,
     ) -> Result<(Module, Vec<usize>)> {
         let mut func = self.specialized_signature(inputs)?;
-        let storage = storage::Storage::new(&self.folder, self.files.clone());
+        let storage = storage::Storage::new(&self.folder, self.files.clone(), self.reader);
         let mut g = Emitter::new(std::mem::take(&mut func.values), storage, weight_file);
         if let Inputs::Given(args) = inputs {
             for (position, (&param, arg)) in func.params.iter().zip(args).enumerate() {
@@ -177,15 +182,21 @@ impl Model {
         data::bind_sizes(&signature::declare(self, Sums::Free)?, args).map(drop)
     }
 
-    /// Maps the files of external data. One that cannot be mapped is an error only in an import.
-    pub fn map_external_files(&self) -> FxHashMap<Name, Bytes> {
-        let mut storage = storage::Storage::new(&self.folder, self.files.clone());
+    /// Adds all its external data to [`files`](Self::files), so that every import has the same. A
+    /// file that cannot be read now is an error in any import that needs it.
+    pub fn hold_external_files(&mut self, read: Reader) {
+        let mut storage = storage::Storage::new(&self.folder, self.files.clone(), read);
         storage.map_graph(&self.graph);
         for function in &self.functions {
             let own = function.nodes.iter().flat_map(|node| &node.attributes);
             own.chain(&function.defaults).for_each(|attribute| storage.map_attribute(attribute));
         }
-        storage.files
+        (self.files, self.reader) = (storage.files, data::missed);
+    }
+
+    /// Where each of its [`files`](Self::files) came from.
+    pub fn external_paths(&self) -> Vec<PathBuf> {
+        self.files.keys().map(|name| self.folder.join(&**name)).collect()
     }
 
     fn specialized_signature(&self, inputs: Inputs) -> Result<Func> {

@@ -1,7 +1,7 @@
 //! The elements of a model's tensors: in the file, in lists of numbers, or in files beside it.
 
 use super::proto;
-use crate::data::{self, Array, unreadable};
+use crate::data::{Array, Reader, unreadable};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Elem, Name};
 use bytes::Bytes;
@@ -35,13 +35,14 @@ pub struct Stored {
 /// Reads tensors, and maps each external file once.
 pub struct Storage {
     folder: PathBuf,
+    reader: Reader,
     pub files: FxHashMap<Name, Bytes>,
 }
 
 impl Storage {
     /// Looks for external data in these `files`, and then in `folder` alone.
-    pub fn new(folder: &Path, files: FxHashMap<Name, Bytes>) -> Self {
-        Self { folder: Path::new(".").join(folder), files }
+    pub fn new(folder: &Path, files: FxHashMap<Name, Bytes>, reader: Reader) -> Self {
+        Self { folder: Path::new(".").join(folder), reader, files }
     }
 
     /// Maps the files that a graph's tensors are in, where it can.
@@ -90,7 +91,8 @@ impl Storage {
         let file = match self.files.entry(location.into()) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(new) => new.insert(
-                map_within(&self.folder, location).map_err(|error| error.note(describe(tensor)))?,
+                map_within(&self.folder, location, self.reader)
+                    .map_err(|error| error.note(describe(tensor)))?,
             ),
         };
         match start.checked_add(length).filter(|&end| end <= file.len()) {
@@ -101,7 +103,7 @@ impl Storage {
 }
 
 /// Maps the file at `location`, unless that or a link on the way leads out of `folder`.
-fn map_within(folder: &Path, location: &str) -> Result<Bytes> {
+fn map_within(folder: &Path, location: &str, read: Reader) -> Result<Bytes> {
     let outside = || {
         Diagnostic::error(format!("the external data `{location}` is outside the model's folder"))
             .note("help: copy the model and its data into one folder, without links")
@@ -113,7 +115,7 @@ fn map_within(folder: &Path, location: &str) -> Result<Bytes> {
     let resolve = |path: &Path| path.canonicalize().map_err(|cause| unreadable(path, cause));
     let path = resolve(&folder.join(location))?;
     match path.starts_with(resolve(folder)?) {
-        true if path.is_file() => data::map(&path),
+        true if path.is_file() => read(&path),
         true => Err(unreadable(&path, "it is not a regular file")),
         false => Err(outside()),
     }

@@ -103,8 +103,38 @@ def test_weights_are_held_once_for_all_cpus_and_never_in_the_text(weighted, tmp_
     run("cc", "-shared", folder / "w.s", "-o", folder / "assembled.so")
     for name in ["w.so", "w.weights", "assembled.so"]:
         assert (folder / name).read_bytes().count(weights["w"].tobytes()) == 1
+    # The assembler skips the mark that the file of weights starts with.
+    for name in ["w.so", "assembled.so"]:
+        assert (folder / name).read_bytes().index(weights["w"].tobytes()) % 64 == 0
     names = {"w.so", "w.h", "w.s", "w.ll", "w.weights", "assembled.so"}
     assert {file.name for file in folder.iterdir()} == names
+
+
+@pytest.mark.parametrize(
+    ("output", "reason"),
+    [
+        ("net.o", "this command did not write it"),
+        ("net.s", "this command did not write it"),
+        ("w.ll", "it is an input"),
+        ("link.a", "it is an input"),
+        ("source.s", "it is an input"),
+    ],
+)
+def test_the_user_s_files_are_not_overwritten(output, reason, tmp_path):
+    save_file({"w": random((64,))}, tmp_path / "w.weights")
+    (tmp_path / "link.a").symlink_to("w.weights")
+    (tmp_path / "net.h").write_text("int mine(void);")
+    (tmp_path / "net.weights").write_text("trained for a month")
+    text = (
+        'func @f() -> f32[64] { %w = const(file = "w.weights", name = "w") : f32[64]  return %w }'
+    )
+    (tmp_path / "source.s").write_text(text)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    command = [TORSH_COMPILE, tmp_path / "source.s", "-O0", "-o", tmp_path / output]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert process.returncode == 1
+    assert reason in process.stderr
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 def test_the_c_example_names_its_picture(tmp_path):

@@ -12,6 +12,7 @@ import onnx
 import pytest
 from harness import DTYPES, array, random, torsh_run
 from onnx_models import ROUTES, TORSH_IMPORT, model, outputs, save, text_of, torsh_import
+from safetensors.numpy import load_file, save_file
 
 WEIGHTS = random((4, 8))
 
@@ -58,6 +59,23 @@ def test_weights_go_beside_the_text_and_not_in_it(tmp_path):
     assert sorted(os.listdir(tmp_path / "text")) == ["net.safetensors", "net.tir"]
     stored = 'const(file = "net.safetensors", name = "w") : f32[4, 8]'
     assert stored in (tmp_path / "text/net.tir").read_text()
+
+
+def test_an_import_overwrites_only_weights_that_it_wrote(tmp_path):
+    file, text, weights = save(dense(), tmp_path), tmp_path / "a.tir", tmp_path / "a.safetensors"
+    assert [torsh_import(file, "-o", text).returncode for _ in range(2)] == [0, 0]
+    save_file({"mine": WEIGHTS}, weights)
+    assert "this command did not write it" in torsh_import(file, "-o", text).stderr
+    assert list(load_file(weights)) == ["mine"]
+
+
+@pytest.mark.parametrize("output", ["model.onnx", "data.safetensors", "data.tir"])
+def test_an_import_does_not_overwrite_its_input(output, tmp_path):
+    where = {"save_as_external_data": True, "location": "data.safetensors", "size_threshold": 0}
+    onnx.save(dense(), tmp_path / "model.onnx", **where)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert torsh_import(tmp_path / "model.onnx", "-o", tmp_path / output).returncode == 1
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 def test_a_model_comes_from_standard_input(tmp_path):

@@ -85,6 +85,26 @@ def test_a_module_keeps_its_weights_and_pickles_with_them(make, tmp_path):
     assert received == module(x).tolist()
 
 
+@pytest.mark.parametrize("make", [dense_text, dense_model, dense_external, dense_after_passes])
+def test_a_module_keeps_its_weights_when_their_files_are_overwritten(make, tmp_path):
+    module = make(tmp_path)
+    for rows, spoil in enumerate([bytes, lambda old: bytes(len(old)), lambda _: b""], start=1):
+        for file in tmp_path.iterdir():
+            file.write_bytes(spoil(file.read_bytes()))
+        for x in [random((1, 3)), random((rows, 3))]:
+            np.testing.assert_allclose(module(x), x @ W + B, atol=1e-5)
+
+
+def test_weights_that_come_after_opening_are_refused(tmp_path):
+    (tmp_path / "dense.tir").write_text(DENSE)
+    early = torsh_opt.compile(tmp_path / "dense.tir")
+    with pytest.raises(CompileError, match="No such file"):
+        early(random((1, 3)))
+    dense_text(tmp_path)
+    with pytest.raises(CompileError, match="missing or unreadable when the program was opened"):
+        early(random((1, 3)))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it emulates an older x86-64")
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="it needs qemu-user")
 def test_a_pickle_runs_on_a_cpu_that_lacks_the_sender_s_instructions():
@@ -162,11 +182,51 @@ def test_an_open_size_of_a_model_broadcasts_after_many_shapes_too(tmp_path):
         add([[1]], [1])
 
 
+SHAPES_ONLY = {
+    "broadcast": ("t = Add(a, b)", [(1, 2), (3, 2)], (3, 2)),
+    "choice": ("c = IsNaN(a)  t = Where(c, b, b)", [(1, 2), (3, 2)], (3, 2)),
+    "zero copies an axis": ("r = Shape(b)  t = Reshape(a, r)", [(2, 3), (0, 3)], (2, 3)),
+    "zero copies an axis of nothing": ("r = Shape(b)  t = Reshape(a, r)", [(2, 0), (0, 0)], (2, 0)),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES_ONLY)
+def test_general_code_gives_a_model_s_shapes_where_no_element_is_used(name, tmp_path):
+    nodes, shapes, expected = SHAPES_ONLY[name]
+    graph = f"""(float[n, k] a, float[m, l] b) => (y) {{
+        {nodes}  s = Shape(t)  y = ConstantOfShape(s) }}"""
+    function = onnx_function(graph, tmp_path)
+    function.prepare_general()
+    assert function(*(np.ones(shape, "f4") for shape in shapes)).shape == expected
+
+
+@pytest.mark.parametrize("specializations", [0, 4])
+def test_a_prepared_broadcast_never_compiles_in_a_call(specializations, tmp_path):
+    graph = "(float[m] x, float[n] y) => (float[k] z) { z = Add(x, y) }"
+    add = onnx_function(graph, tmp_path, specializations=specializations)
+    add.prepare_general()
+    add.prepare([1], [1, 2, 3])
+    assert add.compilations == 2
+    assert add([1], [1, 2, 3]).tolist() == [2, 3, 4]
+    assert add.compilations == 2
+
+
+def test_only_the_eight_latest_broadcasts_keep_their_code(tmp_path):
+    graph = "(float[m] x, float[n] y) => (float[k] z) { z = Add(x, y) }"
+    add = onnx_function(graph, tmp_path, specializations=0, opt_level=0)
+    for count in [*range(2, 10), 2, 10, 2]:
+        assert add([1], [1] * count).tolist() == [2] * count
+    assert add.compilations == 1 + 9
+    add([1], [1] * 3)
+    assert add.compilations == 1 + 10
+
+
 def test_a_module_with_no_single_entry_has_its_functions():
     text = 'func @passes() -> i64 { return 1 }  func @"a.b"(%x: mut f32[N]) { return }'
     module = torsh_opt.compile(text)
     assert list(module) == ["passes", "a.b"]
     assert str(inspect.signature(module)).startswith("(*args")
+    assert {"__call__", "passes"} <= dict(inspect.getmembers(module)).keys()
     assert module.passes() == torsh_opt.compile(text, entry="passes")() == 1
     assert repr(module["a.b"]) == "<torsh_opt.Function a.b(x: mut f32[N])>"
     with pytest.raises(CompileError, match="call one by its name"):

@@ -12,6 +12,9 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+/// What a file of them starts with, so that it can be told from a file of the user's.
+const FILE_MARK: &str = "weights written by torsh-compile\n";
+
 /// The weights one after another, each once, and each at the start of a cache line.
 #[derive(Debug)]
 pub struct WeightSection {
@@ -71,11 +74,21 @@ impl WeightSection {
         };
         let contents = file.filter(|_| self.bytes > 0).map_or(String::new(), |file| {
             let path: String = file.as_os_str().as_bytes().iter().map(escape).collect();
-            format!(".incbin \"{path}\"\n")
+            format!(".incbin \"{path}\", {}\n", FILE_MARK.len())
         });
         let (start, alignment) =
             (format!(".pushsection {name},\"{flags}\",%progbits"), Target::CACHE_LINE);
         format!("{start}\n.balign {alignment}\n{symbol}:\n{contents}.popsection\n")
+    }
+
+    /// Writes the file that its assembly includes.
+    pub fn write_file(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(FILE_MARK.as_bytes()).and_then(|()| self.write(out))
+    }
+
+    /// Whether a file that has this `start` came from [`write_file`](Self::write_file).
+    pub fn is_file(start: &[u8]) -> bool {
+        start.starts_with(FILE_MARK.as_bytes())
     }
 
     /// Writes its contents.

@@ -1,7 +1,7 @@
 """Modules: opening them, calling their functions, and running passes on them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -32,8 +32,13 @@ class Module:
         self._names = dict.fromkeys(program.code.function_names())
 
     @cached_property
-    def _entry(self) -> Function:
-        return self._program.function(self._entry_name)
+    def _entry(self) -> Callable[..., Any]:
+        program, name = self._program, self._entry_name
+        try:
+            return program.function(name)
+        except CompileError:
+            # Only a call is a mistake: `hasattr` and `inspect` look this up too.
+            return lambda *args, **kwargs: program.function(name)(*args, **kwargs)
 
     if TYPE_CHECKING:
 
