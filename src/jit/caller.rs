@@ -7,22 +7,23 @@ use super::{Error, ErrorKind, Program, Routine};
 use crate::data::{self, Arg, Array};
 use crate::diag::{Diagnostic, Result};
 use crate::ir::{Atom, Elem, Expr, Func, Scalar};
+use once_cell::race::OnceBox;
 use smallvec::SmallVec;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard};
 
 type Extents = SmallVec<[usize; 4]>;
 
 /// As many callers as there have been calls at once. Taking one never waits for a lock, so neither
 /// a slow thread nor one that a fork left behind can hold up a call.
 #[derive(Debug, Default)]
-pub struct Callers(OnceLock<Box<(Mutex<Caller>, Callers)>>);
+pub struct Callers(OnceBox<(Mutex<Caller>, Callers)>);
 
 impl Callers {
     /// The first caller that is free, which is new if none was.
     pub fn take(&self, program: &Program) -> MutexGuard<'_, Caller> {
         let mut rest = self;
         loop {
-            let (caller, others) = &**rest.0.get_or_init(|| {
+            let (caller, others) = rest.0.get_or_init(|| {
                 let arena =
                     Arena::new(&program.entry, &program.state, program.constants.addresses());
                 let has_size_parameters = has_size_parameters(&program.entry.declared);
