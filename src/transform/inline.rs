@@ -26,7 +26,8 @@ impl Inlinable {
 
     /// Appends a copy applied to `args`, with the checks that a call makes, and gives its results.
     pub fn inline(&self, b: &mut Builder, args: &[Operand]) -> Operands {
-        let func = &self.func;
+        let expanded = self.expand_over_respelled(args, b.values);
+        let func = expanded.as_ref().unwrap_or(&self.func);
         let args: Operands =
             func.params.iter().zip(args).map(|(&p, &arg)| self.pass(b, p, arg)).collect();
         let mut subst = func.bind(&args, b.values);
@@ -56,6 +57,23 @@ impl Inlinable {
             b.shorten_sizes(result)
         });
         results.collect()
+    }
+
+    /// A buffer cannot be viewed with the sizes of its parameter, and a composite op would take its
+    /// type from the buffer's own. So where the two are spelt differently, such ops are expanded.
+    fn expand_over_respelled(&self, args: &[Operand], values: &Values) -> Option<Func> {
+        let (func, sizes) = (&self.func, self.func.bind(args, values));
+        let is_respelled = |&(&param, &arg): &(&Value, &Operand)| {
+            values.ty(arg).is_buffer()
+                && sizes.ty(&func.values[param].ty, values).shape() != values.shape(arg)
+        };
+        let respelled: Vec<_> =
+            func.params.iter().zip(args).filter(is_respelled).map(|it| *it.0).collect();
+        let mut expanded = (!respelled.is_empty()).then(|| func.clone())?;
+        ops::expand(&mut expanded, |stmt, _| {
+            stmt.free_values().iter().any(|it| respelled.contains(it))
+        });
+        Some(expanded)
     }
 
     /// The callee can read a buffer in place of a tensor, unless it claims that it never changes.
