@@ -12,6 +12,8 @@ pub struct Cost {
     pub bytes: f64,
     /// A rough time on one core, were it all vectorised and in cache.
     pub cycles: f64,
+    /// Whether these rest on [a guess](Self::GUESSED_TRIPS).
+    pub is_guess: bool,
 }
 
 impl Cost {
@@ -134,8 +136,9 @@ impl Counter<'_> {
 
     fn axis(&mut self, axis: &Axis, step: i64, times: f64, body: &mut dyn FnMut(&mut Self, f64)) {
         let (Some(start), Some(size)) = (self.eval(&axis.start), self.eval(&axis.size())) else {
-            let size = self.eval(&axis.size()).unwrap_or(Cost::GUESSED_TRIPS);
-            return body(self, times * size.max(0) as f64);
+            let size = self.eval(&axis.size()).or(axis.size().constant_limit());
+            self.cost.is_guess |= size.is_none();
+            return body(self, times * size.unwrap_or(Cost::GUESSED_TRIPS).max(0) as f64);
         };
         if size <= 0 {
             return;

@@ -6,7 +6,7 @@
 
 use super::{Cost, Interval};
 use crate::ir::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A definition with more atoms than this stays opaque, so that chains do not grow without bound.
 const MOST_ATOMS: usize = 24;
@@ -47,6 +47,8 @@ pub struct Facts {
     pub(super) assumed: FxHashMap<Atom, Vec<Expr>>,
     /// The keys of `assumed`, in the order that they were added to.
     pub(super) trail: Vec<Atom>,
+    /// Products of sizes that count the elements of a parameter, and so are no larger than one size.
+    pub(super) counts: FxHashSet<Vec<Atom>>,
     next_rank: usize,
     definitions: Subst,
     conditions: FxHashMap<Value, Condition>,
@@ -70,6 +72,18 @@ impl Facts {
         }
         for &param in func.params.iter().filter(|&&param| func.values[param].ty == Type::INDEX) {
             facts.record(param, Interval::ANY, vec![]);
+        }
+        for &param in &func.params {
+            let is_plain = |size: &Expr| match size.as_value() {
+                Some(size) => func.values[size].least.is_some_and(|least| least >= 0),
+                None => size.as_constant().is_some_and(|size| size > 0),
+            };
+            let shape = func.values.shape(param);
+            if shape.iter().all(is_plain) {
+                let mut sizes: Vec<_> = shape.iter().filter_map(Expr::as_atom).cloned().collect();
+                sizes.sort();
+                facts.counts.insert(sizes);
+            }
         }
         facts
     }

@@ -18,7 +18,11 @@ impl Facts {
     pub fn interval(&self, expr: &Expr) -> Interval {
         expr.terms().iter().fold(expr.constant_term().into(), |sum: Interval, term| {
             let factors = term.factors.iter().map(|atom| self.atom_interval(atom));
-            sum + factors.fold(term.coefficient.into(), |product: Interval, next| product * next)
+            let product = match term.factors.len() > 1 && self.counts.contains(&term.factors[..]) {
+                true => Interval::new(0, Fault::MOST_BYTES.into()) * term.coefficient.into(),
+                false => factors.fold(term.coefficient.into(), |all: Interval, next| all * next),
+            };
+            sum + product
         })
     }
 

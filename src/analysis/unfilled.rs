@@ -39,8 +39,14 @@ fn fills(whole: &Stmt, buffer: Value, values: &Values) -> bool {
         axes.push(each.axis.clone());
         stmt = last;
     }
+    let ty = &values[buffer].ty;
+    let sweeps = |Access { indices, .. }: &Access| {
+        let count = ty.shape().iter().map(|size| values.extent(size)).product();
+        Axis::sweep(&axes, indices, ty.shape())
+            || Axis::sweep(&axes, &[ty.offset(indices)], &[count])
+    };
     matches!(&stmt.op, Op::Store(access, _) if uses == 1
         && access.base == buffer
         && access.mask.is_none()
-        && Axis::sweep(&axes, &access.indices, values.shape(buffer)))
+        && sweeps(access))
 }

@@ -215,16 +215,23 @@ impl<'f> Builder<'f> {
     /// Loads an element that is known to be in bounds. A scalar is its own only element.
     pub fn load(&mut self, base: impl Into<Operand>, indices: Vec<Expr>) -> Operand {
         match base.into() {
-            Operand::Value(base) if self.values[base].ty.in_memory() => {
-                self.load_access(Access { base, indices, in_bounds: true, mask: None })
-            }
+            Operand::Value(base) if self.values[base].ty.in_memory() => self.load_access(Access {
+                base,
+                indices,
+                in_bounds: true,
+                mask: None,
+                streams: false,
+            }),
             scalar => scalar,
         }
     }
 
     /// Stores an element that is known to be in bounds.
     pub fn store(&mut self, base: Value, indices: Vec<Expr>, value: Operand) {
-        self.effect(Op::Store(Access { base, indices, in_bounds: true, mask: None }, value));
+        self.effect(Op::Store(
+            Access { base, indices, in_bounds: true, mask: None, streams: false },
+            value,
+        ));
     }
 
     /// Allocates a buffer.

@@ -199,6 +199,30 @@ impl Expr {
         self.monomials().map(divide).collect::<Option<Vec<_>>>().map(Self::from_monomials)
     }
 
+    /// The same number, with `a` for each `floordiv(a, b) * b + mod(a, b)` in it.
+    pub fn with_digits_joined(mut self) -> Expr {
+        let joined = |whole: &Expr, term: &Term| {
+            let at =
+                term.factors.iter().position(|it| matches!(it, Atom::Apply(ExprFn::Mod, _)))?;
+            let (remainder @ Atom::Apply(_, args), mut scale) = (&term.factors[at], term.clone())
+            else {
+                return None;
+            };
+            scale.factors.remove(at);
+            let digits = args[0].floor_div(&args[1]) * &args[1] + Expr::from(remainder.clone());
+            let scale = scale
+                .factors
+                .into_iter()
+                .fold(Expr::from(scale.coefficient), |all, it| all * Expr::from(it));
+            let rest = whole - digits * &scale;
+            (rest.terms.len() + 2 == whole.terms.len()).then(|| rest + scale * &args[0])
+        };
+        while let Some(shorter) = self.terms.iter().find_map(|term| joined(&self, term)) {
+            self = shorter;
+        }
+        self
+    }
+
     /// `(c, r)` with `self == c * atom + r`, if neither of those mentions `atom`.
     pub fn split_linear(&self, atom: &Atom) -> Option<(Expr, Expr)> {
         let (mut with, mut rest) = (Vec::new(), Expr::from(self.constant));

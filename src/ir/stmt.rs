@@ -162,6 +162,8 @@ pub struct Access {
     pub in_bounds: bool,
     /// A vector of `bool`. A lane that is false touches no memory, and loads as 0.
     pub mask: Option<Value>,
+    /// The hint `#stream`: what is stored will not be loaded soon, and may go around the caches.
+    pub streams: bool,
 }
 
 /// Part of a tensor or buffer. It is out of bounds only if it has an element that is.

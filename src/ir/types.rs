@@ -98,7 +98,8 @@ impl Type {
 
     /// The position in memory, counted in elements, of the element at `indices`.
     pub fn offset(&self, indices: &[Expr]) -> Expr {
-        self.shape().iter().zip(indices).fold(0.into(), |offset: Expr, (size, i)| offset * size + i)
+        let steps = self.shape().iter().zip(indices);
+        steps.fold(0.into(), |offset: Expr, (size, i)| offset * size + i).with_digits_joined()
     }
 
     /// The same type with each size mapped.

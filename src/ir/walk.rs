@@ -30,7 +30,7 @@ macro_rules! parts {
                 }
                 macro_rules! access {
                     ($access:expr) => {{
-                        let Access { base, indices, mask, in_bounds: _ } = $access;
+                        let Access { base, indices, mask, in_bounds: _, streams: _ } = $access;
                         visit(P::Value(base));
                         each!(P::Expr, indices);
                         mask.into_iter().for_each(|mask| visit(P::Value(mask)));

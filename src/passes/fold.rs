@@ -225,18 +225,3 @@ fn simplify_exprs(r: &mut Rewriter, stmt: &mut Stmt) {
         });
     }
 }
-
-/// Gives the results of an `if` the sizes on which its branches have come to agree.
-fn settle_sizes(r: &mut Rewriter, stmt: &mut Stmt) {
-    let Op::If(condition, blocks) = &stmt.op else { return };
-    let types = verify::branch(*condition, blocks, r.values).unwrap_or_default();
-    for (result, ty) in stmt.results.iter_mut().zip(types) {
-        let open =
-            |ty: &Type| ty.shape().iter().filter(|it| it.any_value(|v| v == *result)).count();
-        if open(&verify::with_own_sizes(ty.clone(), *result)) < open(&r.values[*result].ty) {
-            let settled = r.value(Type::INDEX, None);
-            r.values[settled].ty = verify::with_own_sizes(ty, settled);
-            r.replace(&[std::mem::replace(result, settled)], &[settled.into()]);
-        }
-    }
-}

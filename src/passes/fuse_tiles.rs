@@ -11,7 +11,10 @@ pub const PASS: Pass = Pass::new(
     "fuse-tiles",
     "Run loops that share large tensors a tile of rows at a time, and shrink what only they use",
     Run::Func(run),
-);
+)
+.directed(&["cache"], |module, cx, options| {
+    cx.with_scaled_caches(options, |cx| module.funcs.iter_mut().for_each(|func| run(func, cx)))
+});
 
 /// How far a group is looked for, which keeps the time linear.
 const MOST_STATEMENTS: usize = 64;
@@ -23,8 +26,12 @@ const ROWS_SHARE: f64 = 0.25;
 /// Rows that are to share loads or vectors come in multiples of this, which register tiles divide.
 const REGISTER_ROWS: i64 = 24;
 
-/// Where rows are neighbours in memory, a tile has at least this many.
-const ADJACENT_ROWS: i64 = 96;
+/// Where rows are neighbours in memory, a tile has at least this many bytes of them.
+const ADJACENT_BYTES: usize = 384;
+
+/// A tile of more runs of memory than prefetchers follow at once needs each to be this long.
+const FOLLOWED_RUNS: f64 = 64.0;
+const LONG_RUN_BYTES: usize = 2048;
 
 /// Where tiles overlap, a tile has this many rows for each that is computed twice.
 const ROWS_PER_HALO_ROW: f64 = 6.0;
@@ -201,15 +208,24 @@ impl<'m, 'f> Search<'_, 'm, 'f> {
         for (&base, usage) in &group.usage {
             (usage.can_be_shared() || self.survey.is_private(base, usage)).then_some(())?;
             let users = group.roles.iter().filter(|role| role.member.accesses.contains_key(&base));
-            let touched: Vec<_> = users.map(|it| it.member.footprint(base, self.values)).collect();
+            let footprint = |role: &Role| role.member.footprint(base, self.values);
+            // Bands that only store, as the parts of a concatenation do, share nothing among themselves.
+            let (storers, loaders): (Vec<_>, Vec<_>) =
+                users.partition(|it| it.member.only_stores(base));
+            let stored: f64 = storers.into_iter().map(footprint).sum();
+            let touched: Vec<_> = loaders.into_iter().map(footprint).chain([stored]).collect();
             let bytes = touched.iter().copied().fold(0.0, f64::max);
             *if usage.is_dealt_out { &mut dealt } else { &mut common } += bytes;
             if let Some(axis) = usage.row_axis() {
-                saved += touched.iter().sum::<f64>() - bytes;
+                // What is cut down to a tile is never written out at all.
+                let moved = if self.survey.is_private(base, usage) { 0.0 } else { bytes };
+                saved += touched.iter().sum::<f64>() - moved;
                 let ty = &self.values[base].ty;
                 let is_column =
                     axis > 0 && axis + 1 == ty.rank() && ty.static_bytes()? as f64 > cache;
-                fewest = fewest.max(if is_column { ADJACENT_ROWS } else { 1 });
+                let runs = bytes / (group.rows as usize * ty.elem.bytes()) as f64;
+                let least = if runs > FOLLOWED_RUNS { LONG_RUN_BYTES } else { ADJACENT_BYTES };
+                fewest = fewest.max(if is_column { (least / ty.elem.bytes()) as i64 } else { 1 });
             }
         }
         if group.roles.iter().any(|role| role.level.is_some_and(|at| needs_rows(role.member, at))) {
@@ -235,22 +251,31 @@ impl<'m, 'f> Search<'_, 'm, 'f> {
             });
         let gain =
             saved - repeated_cycles.sum::<f64>() * OUTER_BYTES_PER_CYCLE - reread * repeats as f64;
-        // A tile that is as small as it can be may be cut again, inside.
-        let is_least = size == 1 || halo > 0.0 && group.roles[0].member.axes.len() > 1;
-        let fits = is_least
+        let fits = size == 1
             || size as f64 * row_bytes <= 2.0 * cache
             || reread > 0.0 && repeats >= MANY_TILES;
+        // A light stencil's tile that is as small as it can be may be cut again, inside.
+        let may_fit = halo > 0.0
+            && fewest == 1
+            && group.roles[0].member.axes.len() > 1
+            && !group
+                .roles
+                .iter()
+                .any(|role| role.member.stmt.any(&mut |it| matches!(it.op, Op::Reduce(..))));
         let is_even = repeats > 1 || group.rows == 2 * size;
-        (fits && is_even && gain > cache).then_some((size, gain))
+        ((fits || may_fit) && is_even && gain > cache).then_some((size, gain))
     }
 }
 
 /// Whether a band's register tiles would lie across its rows: it has an inner loop, in which the
-/// rows share a load, or which leaves them the only thing to do together.
+/// rows, and no later level, share a load, or which leaves them the only thing to do together.
 fn needs_rows(member: &Member, level: usize) -> bool {
     let (row, mut found) = (member.axes[level].var, false);
     let is_shared = |it: &Stmt| {
-        it.op.access().is_some_and(|access| !access.indices.iter().any(|index| index.uses(row)))
+        it.op.access().is_some_and(|access| {
+            let uses = |var| access.indices.iter().any(|index| index.uses(var));
+            !uses(row) && member.axes[level + 1..].iter().all(|axis| uses(axis.var))
+        })
     };
     member.stmt.walk(&mut |stmt| {
         let is_inner =

@@ -7,10 +7,12 @@ mod align;
 mod bounds;
 mod carry;
 mod codegen_report;
+mod collapse;
 mod contract;
 mod cse;
 mod dce;
 mod dse;
+mod edges;
 mod factor;
 mod flatten;
 mod flow_report;
@@ -38,10 +40,12 @@ mod precompute;
 mod prefetch;
 mod reciprocal;
 mod register_tile;
+mod samples;
 mod share;
 mod siblings;
 mod specialize;
 pub mod stages;
+mod stream;
 mod table;
 mod tile;
 mod tile_model;
@@ -150,6 +154,7 @@ pub fn all() -> &'static [Pass] {
         stages::PRINT,
         lower::EXPAND,
         bounds::PASS,
+        samples::PASS,
         flatten::PASS,
         fuse::PASS,
         factor::PASS,
@@ -166,6 +171,8 @@ pub fn all() -> &'static [Pass] {
         siblings::PASS,
         wavefront::PASS,
         carry::PASS,
+        edges::PASS,
+        collapse::PASS,
         loops::FAMILY,
         loops::restructure::PASS,
         loops::unroll::PASS,
@@ -181,6 +188,7 @@ pub fn all() -> &'static [Pass] {
         register_tile::PASS,
         tile::PASS,
         pack::PASS,
+        stream::PASS,
         prefetch::PASS,
         parallelize::PASS,
         math::PASS,
@@ -255,6 +263,21 @@ impl Context {
             started: Vec::new(),
             pass: "",
         }
+    }
+
+    /// Runs a pass as if the caches had the share of their size that its option `cache` gives.
+    fn with_scaled_caches(&mut self, options: &Options, run: impl FnOnce(&mut Self)) -> Result<()> {
+        let share: f64 = options.get("cache")?.unwrap_or(1.0);
+        if !(1.0 / 64.0..=64.0).contains(&share) || options.pairs().count() > 1 {
+            return Err(options.error("cache", "must be from 1/64 to 64, and stand alone"));
+        }
+        let real = self.target.clone();
+        for bytes in [&mut self.target.l1_bytes, &mut self.target.l2_bytes] {
+            *bytes = (*bytes as f64 * share).ceil() as usize;
+        }
+        run(self);
+        self.target = real;
+        Ok(())
     }
 
     /// Records what the running pass did.

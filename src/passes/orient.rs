@@ -43,7 +43,7 @@ fn choose(func: &Func, cx: &mut Context) -> FxHashMap<Value, Move> {
         let Some(Stmt { op: Op::Store(place, _), .. }) = body.stmts.last() else { return };
         let Some(lead) = chooser.lead(&axes, body) else { return };
         let (buffer, rank) = (place.base, place.indices.len());
-        let is_long = facts.trips(lead) >= cx.target.lanes(values.elem(buffer).bytes()) as i64;
+        let is_long = 2 * facts.trips(lead) >= cx.target.lanes(values.elem(buffer).bytes()) as i64;
         let last = place.indices.iter().position(|index| is_along(index, lead.var));
         let Some(last) =
             last.filter(|&last| is_long && last + 1 < rank && !moves.contains_key(&buffer))

@@ -286,7 +286,7 @@ impl Plan {
             })
         });
         b.splice(guarded);
-        Access { base: packed, indices, in_bounds: true, mask: None }
+        Access { base: packed, indices, in_bounds: true, mask: None, streams: false }
     }
 
     /// The loops of the copy. Where the lanes are adjacent in the source, it is read in long runs.

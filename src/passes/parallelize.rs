@@ -43,13 +43,13 @@ impl Rule for Parallelize<'_> {
             return Some(stmt);
         }
         stmt.op.blocks_mut().iter_mut().for_each(|block| r.apply_replacements(block));
-        let cycles = Cost::of(&stmt, r.values).cycles;
+        let Cost { cycles, is_guess, .. } = Cost::of(&stmt, r.values);
         self.cx.found(stmt.span, format!("about {cycles:.0} cycles of work on one core"));
         let is_threaded =
             stmt.any(&mut |inner| matches!(&inner.op, Op::For(each) if each.mode == Mode::Threads));
         match &stmt.op {
             _ if is_threaded => {}
-            _ if cycles < FEWEST_CYCLES => {
+            _ if cycles < FEWEST_CYCLES && !is_guess => {
                 self.cx.missed(stmt.span, "left on one thread: it is too little work")
             }
             Op::Reduce(..) => return self.split_reduction(r, stmt, cycles),
@@ -91,7 +91,16 @@ impl Parallelize<'_> {
             return Some(stmt);
         }
         self.cx.passed(stmt.span, "runs on the thread pool");
+        let task = Band { levels: band.levels[count..].to_vec(), body: band.body.clone() };
+        let task = b.effects(|b| task.emit(b));
+        let task_cycles: f64 = task.stmts.iter().map(|stmt| Cost::of(stmt, b.values).cycles).sum();
         band.merge(b, count);
+        // Where only the run can tell how much work there is, too little must make a single task.
+        let group = (FEWEST_CYCLES / task_cycles.max(1.0)) as i64;
+        if !is_static && group > 1 {
+            let groups = band.split(b, 0, group, ["group", "in"]);
+            band.levels.insert(0, groups);
+        }
         band.levels[0].mode = Mode::Threads;
         band.emit(b);
         None

@@ -10,6 +10,7 @@ const LEVELS: &[(u8, &str)] = &[
     (1, "inline,fold,algebra,cse,dce"),
     (3, "lift-stages"),
     (1, "expand,fold,bounds,cse,dce"),
+    (3, "split-batch"),
     (1, "contract,fuse"),
     (3, "flatten-reductions"),
     (1, "fold,cse,dce,contract"),
@@ -18,8 +19,9 @@ const LEVELS: &[(u8, &str)] = &[
     (1, "bufferize,fold,dce"),
     (3, "orient,winograd,interleave,block-triangles,time-tile"),
     (3, "fuse-tiles,fuse-reductions,share-streams,wavefront,carry"),
+    (3, "split-edges,collapse"),
     (2, "register-tile"),
-    (3, "tile,pack,precompute,pad,prefetch"),
+    (3, "tile,pack,precompute,pad,stream-stores,prefetch"),
     (2, "parallelize,math,vectorize"),
     (0, "lower"),
     (1, "fold,cse,dce,plan-memory"),
@@ -54,6 +56,16 @@ pub struct Pipeline(Vec<Step>);
 enum Step {
     Single(Pass, Options),
     Family(Pass, Pipeline),
+}
+
+impl std::fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let show = |step: &Step| match step {
+            Step::Single(pass, options) => format!("{}{options}", pass.name),
+            Step::Family(family, _) => family.name.into(),
+        };
+        f.write_str(&self.0.iter().map(show).collect::<Vec<_>>().join(","))
+    }
 }
 
 impl Pipeline {

@@ -20,7 +20,16 @@ pub const PASS: Pass = Pass::new(
         }
     }),
 )
-.directed(schedule::TILE_OPTIONS, schedule::register_tile);
+.directed(&["loop", "loops", "sizes", "func", "rank"], |module, cx, options| {
+    let Some(rank) = options.get("rank")? else {
+        return schedule::register_tile(module, cx, options);
+    };
+    if options.pairs().count() > 1 {
+        return Err(options.error("rank", "must stand alone"));
+    }
+    module.funcs.iter_mut().for_each(|func| run_with_rank(func, cx, rank));
+    Ok(())
+});
 
 /// Where no loop is known to be parallel, as in plain loops that no pass has seen, finds those that
 /// are and tiles them. It says whether that was the case.
@@ -38,13 +47,19 @@ pub(super) fn tile_plain_loops(func: &mut Func, cx: &mut Context) -> bool {
 }
 
 pub(super) fn run(func: &mut Func, cx: &mut Context) {
+    run_with_rank(func, cx, 0)
+}
+
+fn run_with_rank(func: &mut Func, cx: &mut Context, rank: usize) {
     lower_stages(func);
     let (constants, unfilled) = (ConstantPart::of(func).values, unfilled_buffers(func));
-    rewrite(func, &mut RegisterTile { cx, constants, unfilled, around: Vec::new() });
+    rewrite(func, &mut RegisterTile { cx, rank, constants, unfilled, around: Vec::new() });
 }
 
 struct RegisterTile<'c> {
     cx: &'c mut Context,
+    /// How many tiles that the model prefers are passed over, so that a search can check it.
+    rank: usize,
     constants: FxHashSet<Value>,
     unfilled: FxHashSet<Value>,
     /// The parallel loops around the current statement, outermost first.
@@ -105,7 +120,7 @@ impl RegisterTile<'_> {
         r.facts.within(axes, r.b.values, |facts| facts.learn_block(&band.body, r.b.values));
         let model = Model::new(&band, r.values, &r.facts, &self.constants, &self.around, self.cx);
         let (tile, variance, has_loops) =
-            (model.best(), model.variance().clone(), model.has_loops());
+            (model.best(self.rank), model.variance().clone(), model.has_loops());
         let is_transposition = !has_loops && model.transposes(&tile);
         let [tiled, plain] = [&tile[..], &[]].map(|sides| model.cycles(sides));
         self.cx.found(

@@ -185,8 +185,13 @@ impl Member {
             let sum = b.map(combiner.op(), &sums);
             b.store(partial, indices.clone(), sum);
         });
-        band.body.stmts[0].op =
-            Op::Load(Access { base: partial, indices, in_bounds: true, mask: None });
+        band.body.stmts[0].op = Op::Load(Access {
+            base: partial,
+            indices,
+            in_bounds: true,
+            mask: None,
+            streams: false,
+        });
         Some(Self { before, body, after: b.effects(|b| band.emit(b)) })
     }
 }

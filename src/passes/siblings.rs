@@ -1,7 +1,7 @@
 //! Sweeps a large tensor once for all the reductions of it to scalars, a cached part at a time.
 
 use super::{Context, Pass, Run};
-use crate::analysis::Effects;
+use crate::analysis::{Cost, Effects};
 use crate::ir::*;
 use crate::transform::{divisible_size, reduce_in_parts};
 use rustc_hash::FxHashSet;
@@ -51,7 +51,9 @@ fn find_siblings(
     let size = size_of(first)?;
     let sized =
         first.free_values().into_iter().filter_map(|it| Some((values[it].ty.static_bytes()?, it)));
-    let (bytes, largest) = sized.max().filter(|it| it.0 > cx.target.l2_bytes)?;
+    let (whole, largest) = sized.max()?;
+    let bytes = whole.min(Cost::of(first, values).bytes as usize);
+    (bytes > cx.target.l2_bytes).then_some(())?;
     let mut changed: FxHashSet<_> = first.results.iter().copied().collect();
     let mut siblings = Vec::new();
     for (position, stmt) in later.iter().enumerate().rev().take(MOST_STATEMENTS) {

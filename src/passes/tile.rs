@@ -13,7 +13,14 @@ use rustc_hash::FxHashSet;
 
 pub const PASS: Pass =
     Pass::new("tile", "Block loops so that the data they reuse stays in cache", Run::Func(run))
-        .directed(schedule::TILE_OPTIONS, schedule::tile);
+        .directed(&["loop", "loops", "sizes", "func", "cache"], |module, cx, options| {
+            if options.text("cache").is_none() {
+                return schedule::tile(module, cx, options);
+            }
+            cx.with_scaled_caches(options, |cx| {
+                module.funcs.iter_mut().for_each(|func| run(func, cx))
+            })
+        });
 
 /// With fewer rows of tiles than this, panels are read where they lie, and not packed.
 pub const REUSE_TO_PACK: i64 = 4;
@@ -181,7 +188,12 @@ impl Tile<'_> {
         let is_local = |value: Value| {
             band.vars().contains(&value) || before.iter().any(|it| it.results.contains(&value))
         };
-        *ty == Type::scalar(ty.elem.computed_in())
+        // A later reduction would end up under a branch, where its operands cannot be packed.
+        let is_last = !band.body.stmts[panels.reduction + 1..]
+            .iter()
+            .any(|it| matches!(it.op, Op::Reduce(..)));
+        is_last
+            && *ty == Type::scalar(ty.elem.computed_in())
             && !(self.cx.strict && ty.elem.is_float())
             && facts.is_bounded(&nest.axes[0])
             && !nest.axes[0].size().any_value(is_local)

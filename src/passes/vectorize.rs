@@ -9,7 +9,8 @@ use super::{Context, Pass, Run};
 use crate::analysis::{Facts, Variance};
 use crate::ir::*;
 use crate::transform::{
-    Accumulation, Replica, Rewriter, Rule, accumulate, rewrite, vector_obstacle, widen,
+    Accumulation, Replica, Rewriter, Rule, accumulate, narrow_search, rewrite, vector_obstacle,
+    widen, with_spare_iterations,
 };
 
 pub const PASS: Pass = Pass::new(
@@ -94,7 +95,13 @@ impl Rule for Vectorize<'_> {
     fn leave(&mut self, r: &mut Rewriter, mut stmt: Stmt) {
         match &mut stmt.op {
             Op::Reduce(combiner, nest) => {
-                let how = self.accumulation(nest, &r.facts, r.values);
+                let mut how = self.accumulation(nest, &r.facts, r.values);
+                if let Accumulation::Fast { lanes: Some(lanes), interleave, .. } = &mut how
+                    && narrow_search(&mut r.b, &r.facts, *combiner, nest, *lanes)
+                {
+                    self.cx.passed(stmt.span, "stops at the first block that has the position");
+                    (*lanes, *interleave) = (self.cx.target.lanes(Elem::I32.bytes()) as u16, 1);
+                }
                 if let Accumulation::Fast { lanes: Some(lanes), .. } = how {
                     self.cx.passed(
                         stmt.span,
@@ -213,6 +220,15 @@ fn unroll(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
     b.branch(is_whole, whole, edge);
 }
 
+/// Appends groups of `count` iterations in lockstep, of which the last may run past the end.
+fn spare_groups(b: &mut Builder, axis: &Axis, body: &Block, count: i64) {
+    let (groups, _) = b.split_axis(axis, count, ["edge", "in"]);
+    let first = &axis.start + Expr::from(groups.var) * count;
+    let replica = |at: i64| Replica { first: &first + at, lanes: None, mask: None };
+    let replicas: Vec<_> = (0..count).map(replica).collect();
+    b.loops(&[groups], Mode::Parallel, |b| _ = widen(b, axis.var, body, &replicas));
+}
+
 /// Appends the iterations of `axis`, whose number only the run can tell.
 fn ragged(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
     let (size, step) = (axis.size(), marked.step());
@@ -223,7 +239,12 @@ fn ragged(b: &mut Builder, axis: &Axis, body: &Block, marked: &Marked) {
             widen(b, axis.var, body, &[Replica { first, lanes, mask: None }]);
         });
     };
-    let Some(lanes) = marked.lanes else { return each(b, &axis.start, size, None) };
+    let Some(lanes) = marked.lanes else {
+        return match with_spare_iterations(b, axis, body).filter(|_| marked.width > 2) {
+            Some(body) => spare_groups(b, axis, &body, (marked.width * 2 + 1) / 3),
+            None => each(b, &axis.start, size, None),
+        };
+    };
     let masked = |b: &mut Builder, first: Expr, count: Expr, width: i64| {
         let replica = |at: i64| {
             let mask =

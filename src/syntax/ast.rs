@@ -136,13 +136,14 @@ pub struct Pair<'a> {
     pub value: &'a Node<'a>,
 }
 
-/// `base[subscripts] #inbounds #mask(mask)`.
+/// `base[subscripts] #inbounds #mask(mask) #stream`.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub base: &'a Node<'a>,
     pub subscripts: &'a [Subscript<'a>],
     pub in_bounds: bool,
     pub mask: Option<&'a Node<'a>>,
+    pub streams: bool,
     pub span: Span,
 }
 

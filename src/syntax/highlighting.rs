@@ -27,7 +27,7 @@ fn scopes_for(token: Token, word: &str) -> &'static [&'static str] {
         Name => &["support.function", "constant.other"],
         Number => &["constant.numeric"],
         Quoted => &["string"],
-        Mode | InBounds | Mask | Mut => &["storage.modifier"],
+        Mode | InBounds | Mask | Stream | Mut => &["storage.modifier"],
         Func => &["storage.type"],
         For | In | Step | Reverse | With | While | If | Else | Stage | Reduce | Return | Yield => {
             &["keyword.control"]

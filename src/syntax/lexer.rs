@@ -20,6 +20,7 @@ pub enum Token {
     #[regex("#(parallel|threads|jam|vector)")] Mode,
     #[token("#inbounds")] InBounds,
     #[token("#mask")] Mask,
+    #[token("#stream")] Stream,
     #[token("func")] Func,
     #[token("mut")] Mut,
     #[token("for")] For,

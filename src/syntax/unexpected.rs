@@ -26,7 +26,7 @@ const STATEMENT: &[&str] = &["while", "%value", "@function", "name", "if", "for"
 const EXIT: &[&str] = &["return", "yield"];
 const OPERATOR: &[&str] = &["*", "/", "+", "-", "<", "<=", ">", ">=", "==", "!=", "&&", "||"];
 const ASSIGNMENT: &[&str] = &["+=", "=", "-=", "*=", "/="];
-const CLAIM: &[&str] = &["#inbounds", "#mask", "#mode"];
+const CLAIM: &[&str] = &["#inbounds", "#mask", "#stream", "#mode"];
 const NAME: &[&str] = &["name", "in", "step", "reverse", "with"];
 const TYPE: &[&str] = &["mut", "name"];
 

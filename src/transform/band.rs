@@ -1,6 +1,7 @@
 //! Perfect nests of loops, taken apart so that their levels can be split and reordered. Parallel
 //! ones can be freely; `reorder.rs` takes apart the others, and asks their dependences.
 
+use super::{Rewriter, Rule};
 use crate::analysis::Facts;
 use crate::ir::*;
 
@@ -38,6 +39,11 @@ impl Band {
             next = each.body.stmts.first().filter(|_| each.body.stmts.len() == 1);
         }
         Some(Band { levels, body: body?.clone() })
+    }
+
+    /// A rule that leaves it to `emit` to append each band of `#parallel` loops with no other in it.
+    pub fn each_innermost(emit: impl FnMut(&mut Rewriter, Band)) -> impl Rule {
+        EachInnermost(emit)
     }
 
     /// The variables, outermost first.
@@ -121,5 +127,19 @@ impl Band {
             b.effects(|b| b.effect(Op::For(Box::new(For::new(axis, mode, inner)))))
         });
         b.splice(nest);
+    }
+}
+
+struct EachInnermost<F>(F);
+
+impl<F: FnMut(&mut Rewriter, Band)> Rule for EachInnermost<F> {
+    fn enter(&mut self, r: &mut Rewriter, stmt: Stmt) -> Option<Stmt> {
+        let is_free = |band: &Band| {
+            band.levels.iter().all(|level| level.mode == Mode::Parallel)
+                && !band.body.any(&mut |inner| inner.op.is_parallel_loop())
+        };
+        let Some(band) = Band::of(&stmt).filter(is_free) else { return Some(stmt) };
+        self.0(r, band);
+        None
     }
 }

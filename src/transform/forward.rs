@@ -43,7 +43,8 @@ impl Forwarder {
                 let pinned =
                     |(index, size): (Expr, &Expr)| if size.is(1) { 0.into() } else { index };
                 let indices = aligned.zip(shape.iter()).map(pinned).collect();
-                let moved = Access { base, indices, in_bounds: true, mask: access.mask };
+                let moved =
+                    Access { base, indices, in_bounds: true, mask: access.mask, streams: false };
                 (lanes(&moved, r.values) == lanes(access, r.values)).then(|| {
                     check_indices(r, access);
                     r.load_access(moved)

@@ -2,6 +2,7 @@
 
 mod accumulate;
 mod band;
+mod collapse;
 mod counted;
 mod cut;
 mod destination;
@@ -23,6 +24,8 @@ mod rearrange;
 mod reorder;
 mod rewrite;
 mod scopes;
+mod search;
+mod spare;
 mod specialize;
 mod square;
 mod stages;
@@ -36,6 +39,7 @@ mod winograd;
 
 pub use accumulate::{Accumulation, accumulate};
 pub use band::{Band, Level};
+pub use collapse::collapse_axes;
 pub use counted::{check_unordered, copy_loop, normalize};
 pub use cut::Cut;
 pub use destination::Destination;
@@ -57,8 +61,10 @@ pub use rearrange::{Move, rearrange};
 pub use reorder::Reordering;
 pub use rewrite::{Rewriter, Rule, rewrite};
 pub use scopes::resolve_scopes;
+pub use search::narrow_search;
+pub use spare::with_spare_iterations;
 pub use specialize::{
-    checks_sizes, fix_parameters, pin_local_size_checks, pin_size_checks, specialize,
+    checks_sizes, fix_parameters, pin_local_size_checks, pin_size_checks, settle_sizes, specialize,
 };
 pub use square::square_off;
 pub use stages::{element_at, lower_stages};

@@ -93,7 +93,7 @@ impl Mover<'_> {
                 let simplify = |index| r.facts.simplify(&r.facts.resolve(index, r.values));
                 indices = indices.iter().map(simplify).collect();
             }
-            *access = Access { base, indices, in_bounds: true, mask: access.mask };
+            *access = Access { base, indices, in_bounds: true, mask: access.mask, streams: false };
         }
     }
 }

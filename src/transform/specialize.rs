@@ -1,7 +1,9 @@
 //! Fixes a function's sizes.
 
+use super::{Rewriter, rewrite};
 use crate::ir::{
-    Atom, Builder, Expr, Fault, Func, Op, Part, Scalar, Stmt, Subst, Value, Values, ops,
+    Atom, Builder, Expr, Fault, Func, Op, Part, Scalar, Stmt, Subst, Type, Value, Values, ops,
+    verify,
 };
 use rustc_hash::FxHashSet;
 
@@ -32,6 +34,17 @@ pub fn fix_parameters(func: &mut Func, fixed: &[(Value, Scalar)]) {
     }
     subst.apply_to_block(&mut func.body, &mut func.values);
     rebind_sizes(func);
+    let is_open = |stmt: &Stmt| {
+        let has_own_size = |&it: &Value| func.values.shape(it).iter().any(|size| size.uses(it));
+        matches!(stmt.op, Op::If(..)) && stmt.results.iter().any(has_own_size)
+    };
+    if func.body.any(&mut { is_open }) {
+        pin_local_size_checks(func);
+        rewrite(func, &mut |r: &mut Rewriter, mut stmt: Stmt| {
+            settle_sizes(r, &mut stmt);
+            r.keep(stmt)
+        });
+    }
 }
 
 /// An axis `N + M` binds `N` once `M` is a constant, perhaps to less than it could be before. The
@@ -98,4 +111,19 @@ pub fn checks_sizes(stmt: &Stmt, values: &mut Values) -> bool {
         && b.stmts.iter().any(|defined| defined.any(&mut matters));
     values.truncate(count);
     checks
+}
+
+/// Gives the results of an `if` the sizes on which its branches have come to agree.
+pub fn settle_sizes(r: &mut Rewriter, stmt: &mut Stmt) {
+    let Op::If(condition, blocks) = &stmt.op else { return };
+    let types = verify::branch(*condition, blocks, r.values).unwrap_or_default();
+    for (result, ty) in stmt.results.iter_mut().zip(types) {
+        let open =
+            |ty: &Type| ty.shape().iter().filter(|it| it.any_value(|v| v == *result)).count();
+        if open(&verify::with_own_sizes(ty.clone(), *result)) < open(&r.values[*result].ty) {
+            let settled = r.value(Type::INDEX, None);
+            r.values[settled].ty = verify::with_own_sizes(ty, settled);
+            r.replace(&[std::mem::replace(result, settled)], &[settled.into()]);
+        }
+    }
 }

@@ -270,9 +270,14 @@ fn random_step(dice: &Dice, case: &Case, pass: Pass) -> Step {
         named = dice.shuffled(named);
     }
     let number = || dice.pick(&["1", "2", "2", "3", "4", "8", "32"]);
+    if let Some(key @ (&"cache" | &"rank")) = pass.options.last().filter(|_| dice.percent(30)) {
+        return Step::Directed(format!("{}<{key}={}>", pass.name, number()));
+    }
     let option = |&key: &&str| {
         let values = match key {
             "func" | Options::ANY_KEY => return None,
+            "cache" | "rank" if pass.options.len() > 1 => return None,
+            "flops-per-byte" => vec!["0"],
             "loop" if pass.options.contains(&"loops") => return None,
             "loop" => named[..1].to_vec(),
             "loops" => named.clone(),

@@ -12,7 +12,7 @@ use super::flags::{self, Optimization};
 use super::{Outcome, Streams, crash, files, load};
 use crate::diag::{Diagnostic, Result, Source};
 use crate::ir::Module;
-use crate::passes::{self, Pass, Pipeline};
+use crate::passes::{self, Pass, Pipeline, Report};
 use crate::{codegen, syntax};
 use clap::Parser;
 use hooks::{Hooks, Watcher};
@@ -62,6 +62,10 @@ struct Flags {
     #[arg(long)]
     print_passes: bool,
 
+    /// Print the passes that would run, as `-passes=` lists them, and exit
+    #[arg(long)]
+    print_pipeline_passes: bool,
+
     #[command(flatten)]
     optimization: Optimization,
 
@@ -106,6 +110,10 @@ fn execute(flags: &Flags, own: &[Pass], output: &mut Output, streams: &mut Strea
     }
     let optimization = &flags.optimization;
     let pipeline = pipeline(optimization, &registry)?;
+    if flags.print_pipeline_passes {
+        output.report(Report { text: format!("{pipeline}\n"), json: pipeline.to_string().into() });
+        return Ok(());
+    }
     flags.hooks.check_names(&registry)?;
     let target = codegen::target_for(optimization.mcpu.as_deref(), flags.mtriple.as_deref())?;
     let whole = files::read_source(&flags.file, streams.input)?;

@@ -1,6 +1,7 @@
 //! `torsh-run`: compiles a function for the inputs at hand, and runs it.
 
 mod bench;
+mod limits;
 mod profile;
 
 use super::flags::{self, Optimization};
@@ -59,6 +60,10 @@ struct Flags {
     #[command(flatten)]
     optimization: Optimization,
 
+    /// Leave the sizes open, as in a library that serves them all
+    #[arg(long, help_heading = "Optimisation")]
+    symbolic: bool,
+
     /// Use the reference interpreter, on the module as written
     #[arg(long, help_heading = "Checking and timing", conflicts_with_all = ["check", "profile"])]
     interpret: bool,
@@ -71,7 +76,7 @@ struct Flags {
     #[arg(long, help_heading = "Checking and timing", group = "timed")]
     bench: bool,
 
-    /// Time each kernel, and show its source line, GFLOP/s and GB/s
+    /// Time each kernel, and show its source line and its speed beside this machine's limits
     #[arg(long, help_heading = "Checking and timing", group = "timed")]
     profile: bool,
 
@@ -115,7 +120,8 @@ fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Stream
 
     let (start, mut progress) = (Instant::now(), Progress::start("importing"));
     let views: Vec<_> = args.iter().map(Arg::from).collect();
-    let instance = code.instance(entry, onnx::Inputs::Given(&views))?;
+    let inputs = if flags.symbolic { onnx::Inputs::Any(&[]) } else { onnx::Inputs::Given(&views) };
+    let instance = code.instance(entry, inputs)?;
     if flags.print_llvm || flags.print_asm {
         let output = if flags.print_llvm { Output::LlvmIr } else { Output::Assembly };
         let listing = instance.emit(&settings, &mut progress, output)?;
@@ -157,8 +163,10 @@ fn execute(flags: &Flags, code: &Code, open_time: Duration, streams: &mut Stream
     if is_timed {
         let times = bench::measure(func, &args, &mut call)?;
         let kernels = lowered.as_ref().zip(program.as_ref()).map(|(lowered, program)| {
-            profile::Profile::new(code.source(), lowered, &program.profile(), call_count)
+            let limits = &mut limits::Limits::measure(&settings)?;
+            profile::Profile::new(code.source(), lowered, &program.profile(), call_count, limits)
         });
+        let kernels = kernels.transpose()?;
         let was_cached = program.as_ref().is_some_and(|program| program.was_cached());
         if flags.json {
             let mut object = times.to_json(compile_time, was_cached);

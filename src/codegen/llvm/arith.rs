@@ -167,7 +167,7 @@ impl<'c> Builder<'c> {
         let copysign = |to: Reg<'c>, from: Reg<'c>| {
             a.with(self.intrinsic("llvm.copysign", &[to.raw, from.raw]))
         };
-        let truncated = self.libm("fmod", &[a, b]);
+        let truncated = self.truncated_remainder(a, b);
         let signs = [truncated, b].map(|side| self.with_number(Lt, side, 0));
         let wrong_side = self.map(And, &[self.with_number(Ne, truncated, 0), self.map(Ne, &signs)]);
         if op == Mod {
@@ -177,6 +177,33 @@ impl<'c> Builder<'c> {
         let floored = self.map(Sub, &[whole, self.cast(wrong_side, a.elem)]);
         let plain = self.map(Div, &[a, b]);
         self.select(self.with_number(Eq, b, 0), plain, copysign(floored, plain))
+    }
+
+    /// C's `fmod`, but for the sign of a zero. While the quotient is a modest number, a fused
+    /// multiply-add gives it exactly.
+    fn truncated_remainder(&self, a: Reg<'c>, b: Reg<'c>) -> Reg<'c> {
+        if !self.target.has_fma {
+            return self.libm("fmod", &[a, b]);
+        }
+        let [size, step] = [a, b].map(|it| self.map(Abs, &[it]));
+        let count = self.map(Floor, &[self.map(Div, &[size, step])]);
+        let left = self.map(Fma, &[self.map(Neg, &[count]), step, size]);
+        // The quotient may have been rounded up to an integer.
+        let left = self.select(self.with_number(Lt, left, 0), self.map(Add, &[left, step]), left);
+        let quick = self.select(self.with_number(Lt, a, 0), self.map(Neg, &[left]), left);
+        let is_modest = self.with_number(Lt, count, 1 << (f64::MANTISSA_DIGITS - 1));
+        let is_exact = self.map(And, &[is_modest, self.map(Eq, &[left, left])]);
+        let (before, slow, after) =
+            (self.current_block(), self.new_block("fmod"), self.new_block("divided"));
+        self.branch(self.horizontal(Combiner::And, is_exact), after, slow);
+        self.enter(slow);
+        let called = self.libm("fmod", &[a, b]);
+        self.jump(after);
+        self.enter(after);
+        let phis = self.phis([quick.raw.get_type()]);
+        phis.add(&[quick.raw], before);
+        phis.add(&[called.raw], slow);
+        quick.with(phis.get(0))
     }
 
     /// Calls a function of the C library on each lane.
@@ -236,6 +263,9 @@ impl<'c> Builder<'c> {
         if b.literal.is_some_and(|literal| literal.to_int() > 0) {
             return self.divide_by_positive(op, a, b);
         }
+        if a.lanes.is_some() && a.elem.bytes() <= 4 {
+            return self.divide_as_floats(op, a, b);
+        }
         if !a.elem.is_signed() {
             return self.divide_by_positive(op, a, self.with_number(Max, b, 1));
         }
@@ -252,6 +282,25 @@ impl<'c> Builder<'c> {
         let quotient = a.with(self.binary(Opcode::SDiv, a.raw, divisor.raw));
         let floored = self.map(Sub, &[quotient, self.cast(wrong_side, a.elem)]);
         self.select(is_minus_one, self.map(Neg, &[a]), floored)
+    }
+
+    /// Vectors of integers have no division, but a float with digits to spare rounds no quotient up
+    /// to the next integer.
+    fn divide_as_floats(&self, op: ScalarOp, a: Reg<'c>, b: Reg<'c>) -> Reg<'c> {
+        let float = if a.elem.bytes() <= 2 { Elem::F32 } else { Elem::F64 };
+        let divisor = self.select(self.with_number(Eq, b, 0), self.number(b, 1), b);
+        let exact = self.in_type(float, &[a, divisor], |it| self.map(Floor, &[self.map(Div, it)]));
+        let quotient = match a.elem {
+            Elem::U32 => self.convert(Opcode::FPToUI, exact, a.elem),
+            // The least `i32` over -1 wraps around to itself.
+            Elem::I32 => {
+                let fits = self.with_number(Le, exact, i32::MAX.into());
+                let wrapped = self.select(fits, exact, self.number(exact, i32::MIN.into()));
+                self.convert(Opcode::FPToSI, wrapped, a.elem)
+            }
+            _ => self.cast(self.convert(Opcode::FPToSI, exact, Elem::I32), a.elem),
+        };
+        if op == Mod { self.map(Sub, &[a, self.map(Mul, &[quotient, b])]) } else { quotient }
     }
 
     /// Squares and multiplies, until no lane has a bit of its exponent left.

@@ -60,6 +60,23 @@ impl<'c> Builder<'c> {
     /// Float to integer. LLVM's saturating intrinsics take most vectors apart on x86.
     fn saturate(&self, value: Reg<'c>, to: Elem) -> Reg<'c> {
         let (least, greatest) = to.integer_range();
+        let exact = if value.elem == F32 { 16 } else { 32 };
+        if 8 * to.bytes() <= exact {
+            // The limits are floats too, so the value can be clamped before it is narrowed.
+            let or_else = |value, op, limit| {
+                self.select(self.with_number(op, value, limit), value, self.number(value, limit))
+            };
+            // The lower limit takes the place of a NaN, which is right only if that is 0.
+            let number = match least {
+                0 => value,
+                _ => self.select(self.map(Ne, &[value, value]), self.number(value, 0), value),
+            };
+            let within = or_else(or_else(number, Gt, least), Lt, greatest);
+            return match to {
+                U32 => self.convert(Opcode::FPToUI, within, to),
+                _ => self.cast(self.convert(Opcode::FPToSI, within, I32), to),
+            };
+        }
         let integer = |number| self.literal(Scalar::from_int(to, number));
         let opcode = if to.is_signed() { Opcode::FPToSI } else { Opcode::FPToUI };
         let low = self.select(self.with_number(Le, value, least), integer(least), integer(0));

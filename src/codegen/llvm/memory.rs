@@ -214,6 +214,42 @@ impl<'c> Builder<'c> {
         }
     }
 
+    /// Stores a vector around the caches, if the CPU can: it must be a whole, aligned register.
+    pub fn stream_lanes(&self, address: Raw<'c>, spread: Spread<'c>, value: Reg<'c>) {
+        let bytes = usize::from(value.lanes.expect("it is a vector")) * value.elem.bytes();
+        let is_whole = bytes == self.target.vector_bytes && spread.constant_stride() == Some(1);
+        if !is_whole || value.elem == Elem::Bool || !self.has("sse2") {
+            return self.store_lanes(address, spread, value, None);
+        }
+        let pointer = address.into_pointer_value();
+        let number = built(self.inner.build_ptr_to_int(pointer, self.context.i64_type(), ""));
+        let excess = self.with_number(
+            ScalarOp::And,
+            Reg::new(number.into(), Elem::U64, None),
+            bytes as i128 - 1,
+        );
+        let [cached, streamed, after] =
+            ["cached", "streamed", "stored"].map(|name| self.new_block(name));
+        self.branch_rarely(self.with_number(ScalarOp::Ne, excess, 0), cached, streamed);
+        self.enter(cached);
+        self.store(address, value);
+        self.jump(after);
+        self.enter(streamed);
+        let store = built(self.inner.build_store(pointer, value.raw));
+        align(Some(store), bytes);
+        let flag = self.context.metadata_node(&[self.int32(1).into()]);
+        store.set_metadata(flag, self.context.get_kind_id("nontemporal")).expect("it is a node");
+        self.jump(after);
+        self.enter(after);
+    }
+
+    /// Orders the [streamed](Self::stream_lanes) stores before those that tell other threads of them.
+    pub fn finish_streams(&self) {
+        if self.has("sse2") {
+            self.call_intrinsic("llvm.x86.sse.sfence", &[], &[]);
+        }
+    }
+
     /// An access of stride -1 as one of stride 1.
     fn turn_around(&self, address: Raw<'c>, elem: Elem, lanes: u16) -> (Raw<'c>, Spread<'c>) {
         let lowest = self.advance(address, elem, self.literal(1 - i64::from(lanes)), false);

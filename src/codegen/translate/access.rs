@@ -21,7 +21,10 @@ impl<'c> Translator<'_, 'c> {
             (address, None) => self.b.store(address, value),
             (address, Some((spread, lanes))) => {
                 let value = self.b.splat(value, Some(lanes));
-                self.b.store_lanes(address, spread, value, self.mask(access));
+                match self.mask(access) {
+                    None if access.streams => self.b.stream_lanes(address, spread, value),
+                    mask => self.b.store_lanes(address, spread, value, mask),
+                }
             }
         }
     }

@@ -120,6 +120,9 @@ impl<'a, 'c> Translator<'a, 'c> {
                 _ => self.timed_statement(position, stmt),
             }
         }
+        if func.body.any(&mut |stmt| stmt.op.access().is_some_and(|access| access.streams)) {
+            self.b.finish_streams();
+        }
         self.span = func.body.exit.span;
         self.give_results(&func.body.exit);
     }

@@ -228,7 +228,7 @@ pub(super) fn load_index(b: &mut Builder, indices: Operand, at: &[Expr]) -> Expr
 /// An access to a tensor or buffer at indices that only the run can check.
 pub(super) fn checked(base: Operand, indices: Vec<Expr>) -> Access {
     let base = base.as_value().expect("an operand with an axis is in memory");
-    Access { base, indices, in_bounds: false, mask: None }
+    Access { base, indices, in_bounds: false, mask: None, streams: false }
 }
 
 fn gather(b: &mut Builder, op: &Named) -> Result<Operands> {

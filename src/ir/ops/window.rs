@@ -3,16 +3,20 @@
 
 use super::elementwise::{widened, zip};
 use super::padding::{Margins, load_if, pad_with};
-use super::shape::with_shape;
+use super::shape::{view, with_shape};
 use super::sizes::{agree, replace, require_equal, shape_of, smaller};
+use super::subscript::for_each;
 use super::typing::{expect_rank, rank_at_least};
 use super::{AttrKind, Guess, Named, OpDef, Spelling};
 use crate::diag::Result;
 use crate::ir::ScalarOp::{Add, Div, Eq, Ge, Lt, Mul};
-use crate::ir::{Builder, Combiner, Domain, Expr, Operand, Scalar};
+use crate::ir::{Builder, Combiner, Domain, Elem, Expr, Mode, Operand, Scalar};
 
 /// The limit on a stride, dilation, pad or pooling window, under which no index overflows.
 const MOST_DISTANCE: i64 = 1 << 24;
+
+/// A transposed convolution computes whole strides of up to this length, even past its last output.
+const FEW_PHASES: i64 = 16;
 
 const STRIDES: (&str, AttrKind) = ("strides", AttrKind::Ints);
 const PADS: (&str, AttrKind) = ("pads", AttrKind::Ints);
@@ -252,6 +256,7 @@ impl Groups {
     fn stage(
         &self,
         b: &mut Builder,
+        elem: Elem,
         batch: &Expr,
         rest: &[Expr],
         element: impl FnOnce(&mut Builder, [&Expr; 3], &[Expr]) -> Operand,
@@ -264,9 +269,17 @@ impl Groups {
         if self.outputs.is(1) {
             return b.stage(&shape, |b, at| element(b, [&at[0], &at[1], &zero], &at[2..]));
         }
-        let split = replace(&shape, 1, &[self.count.clone(), self.outputs.clone()]);
-        let grouped = b.stage(&split, |b, at| element(b, [&at[0], &at[1], &at[2]], &at[3..]));
-        with_shape(b, grouped, &shape)
+        // A view of a stage with that axis would do, but no later pass could then move the channels.
+        let (split, whole) = (
+            replace(&shape, 1, &[self.count.clone(), self.outputs.clone()]),
+            b.alloc(elem, &shape[..], false),
+        );
+        for_each(b, &split, Mode::Parallel, |b, at| {
+            let value = element(b, [&at[0], &at[1], &at[2]], &at[3..]);
+            let channel = &at[1] * &self.outputs + &at[2];
+            b.store(whole, [&[at[0].clone(), channel], &at[3..]].concat(), value);
+        });
+        view(b, whole, &shape)
     }
 }
 
@@ -277,14 +290,15 @@ fn conv(b: &mut Builder, op: &Named, args: &[Operand]) -> Result<Operand> {
     let windows = Window::read_padded(b, op, &filter[1..])?;
     let x = pad_for(b, args[0], &windows, Scalar::zero(b.values.elem(w)));
     let stops: Vec<_> = windows.iter().map(|window| window.stops(b)).collect();
-    let sums = groups.stage(b, &batch, &stops, |b, [sample, group, output], stop| {
-        b.reduce(Combiner::Add, &filter, |b, tap| {
-            let channel = vec![sample.clone(), group * &groups.inputs + &tap[0]];
-            let pixel = b.load(x, [channel, reach(&windows, stop, &tap[1..])].concat());
-            let weight = b.load(w, [&[group * &groups.outputs + output], tap].concat());
-            b.map(Mul, &[pixel, weight])
-        })
-    });
+    let sums =
+        groups.stage(b, b.values.elem(w), &batch, &stops, |b, [sample, group, output], stop| {
+            b.reduce(Combiner::Add, &filter, |b, tap| {
+                let channel = vec![sample.clone(), group * &groups.inputs + &tap[0]];
+                let pixel = b.load(x, [channel, reach(&windows, stop, &tap[1..])].concat());
+                let weight = b.load(w, [&[group * &groups.outputs + output], tap].concat());
+                b.map(Mul, &[pixel, weight])
+            })
+        });
     add_bias(b, op, args, sums)
 }
 
@@ -297,36 +311,64 @@ fn conv_transpose(b: &mut Builder, op: &Named, args: &[Operand]) -> Result<Opera
     let windows = Window::read(b, op, &kernel)?;
     let extra = distances(op, "output_padding", 0, windows.len())?;
     let per_channel = [&kernel, &input[2..]].concat();
-    let shares = groups.stage(b, &input[0], &per_channel, |b, [sample, group, output], rest| {
-        let (tap, position) = rest.split_at(kernel.len());
-        b.reduce(Combiner::Add, std::slice::from_ref(&groups.inputs), |b, within| {
-            let channel = group * &groups.inputs + &within[0];
-            let pixel = b.load(x, [&[sample.clone(), channel.clone()], position].concat());
-            let weight = b.load(w, [&[channel, output.clone()], tap].concat());
-            b.map(Mul, &[pixel, weight])
-        })
-    });
+    let shares = groups.stage(
+        b,
+        b.values.elem(w),
+        &input[0],
+        &per_channel,
+        |b, [sample, group, output], rest| {
+            let (tap, position) = rest.split_at(kernel.len());
+            b.reduce(Combiner::Add, std::slice::from_ref(&groups.inputs), |b, within| {
+                let channel = group * &groups.inputs + &within[0];
+                let pixel = b.load(x, [&[sample.clone(), channel.clone()], position].concat());
+                let weight = b.load(w, [&[channel, output.clone()], tap].concat());
+                b.map(Mul, &[pixel, weight])
+            })
+        },
+    );
     let mut shape = b.values.shape(shares)[..2].to_vec();
     shape.extend(windows.iter().zip(extra).map(|(w, extra)| {
         (&w.extent - 1) * w.stride + w.span() + extra - &w.margins[0] - &w.margins[1]
     }));
-    let zero = Scalar::zero(b.values.elem(x));
-    let sums = b.stage(&shape, |b, at| {
-        b.reduce(Combiner::Add, &kernel, |b, taps| {
-            let (mut source, mut tests) = ([&at[..2], taps].concat(), Vec::new());
-            for ((window, index), tap) in windows.iter().zip(&at[2..]).zip(taps) {
-                let start = index + &window.margins[0] - tap * window.dilation;
-                tests.push(b.compare(Ge, &start, &0.into()));
-                tests.push(b.compare(Lt, &start, &(&window.extent * window.stride)));
-                if window.stride > 1 {
-                    tests.push(b.compare(Eq, &start.modulo(window.stride), &0.into()));
-                }
-                source.push(start.floor_div(window.stride));
+    let sums = collect_shares(b, shares, &windows, &shape);
+    add_bias(b, op, args, sums)
+}
+
+/// Adds up the `shares` of each output. A position is taken as a stop and a phase within the stride:
+/// the phase alone then tells the taps, and the stop moves in step with the input.
+fn collect_shares(b: &mut Builder, shares: Operand, windows: &[Window], shape: &[Expr]) -> Operand {
+    let (mut split, mut joined) = (shape[..2].to_vec(), shape[..2].to_vec());
+    for (window, size) in windows.iter().zip(&shape[2..]) {
+        let (size, stride) = (b.values.extent(size), Expr::from(window.stride));
+        let phases =
+            if window.stride > FEW_PHASES { smaller(b.values, &stride, &size) } else { stride };
+        joined.push(size.ceil_div(window.stride) * &phases);
+        split.extend([size.ceil_div(window.stride), phases]);
+    }
+    // With no dilation, the taps of one phase are a stride apart.
+    let spacing = |window: &Window| if window.dilation == 1 { window.stride } else { 1 };
+    let counts: Vec<_> = windows.iter().map(|it| it.taps.ceil_div(spacing(it))).collect();
+    let zero = Scalar::zero(b.values.elem(shares));
+    let sums = b.stage(&split, |b, at| {
+        b.reduce(Combiner::Add, &counts, |b, steps| {
+            let (mut taps, mut sources, mut tests) = (Vec::new(), Vec::new(), Vec::new());
+            for ((window, place), step) in windows.iter().zip(at[2..].chunks(2)).zip(steps) {
+                let (phase, spacing) = (&place[1] + &window.margins[0], spacing(window));
+                let tap = phase.modulo(spacing) + step * spacing;
+                let lag = phase.floor_div(spacing) - step * window.dilation;
+                let source = &place[0] + lag.floor_div(window.stride / spacing);
+                tests.push(b.compare(Eq, &lag.modulo(window.stride / spacing), &0.into()));
+                tests.push(b.compare(Lt, &tap, &window.taps));
+                tests.push(b.compare(Ge, &source, &0.into()));
+                tests.push(b.compare(Lt, &source, &window.extent));
+                taps.push(tap);
+                sources.push(source);
             }
-            load_if(b, tests, shares, source, zero.into())
+            load_if(b, tests, shares, [&at[..2], &taps, &sources].concat(), zero.into())
         })
     });
-    add_bias(b, op, args, sums)
+    let sums = with_shape(b, sums, &joined);
+    if joined == shape { sums } else { b.stage(shape, |b, at| b.load(sums, at.to_vec())) }
 }
 
 fn add_bias(b: &mut Builder, op: &Named, args: &[Operand], sums: Operand) -> Result<Operand> {

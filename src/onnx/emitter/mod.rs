@@ -125,7 +125,7 @@ impl Emitter {
     fn access(&mut self, base: Tensor, indices: Vec<Formula>) -> Result<Access> {
         let indices = indices.into_iter().map(|index| self.index(index)).collect::<Result<_>>()?;
         let base = base.0.as_value().ok_or_else(|| Diagnostic::error("cannot index a scalar"))?;
-        Ok(Access { base, indices, in_bounds: false, mask: None })
+        Ok(Access { base, indices, in_bounds: false, mask: None, streams: false })
     }
 
     /// Computes a scalar at run time, for use in an expression.

@@ -7,9 +7,6 @@ use crate::ir::*;
 use crate::passes::{Context, Options};
 use crate::transform::{Band, Reordering, Rewriter};
 
-/// The options of both kinds of tiling.
-pub const TILE_OPTIONS: &[&str] = &["loop", "loops", "sizes", "func"];
-
 /// Unless told otherwise, a few square tiles of any type fit in the first-level cache.
 pub const TILE_SIZE: i64 = 32;
 

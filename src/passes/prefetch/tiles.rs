@@ -36,7 +36,9 @@ fn overlap(r: &mut Rewriter, cx: &mut Context, tiles: &mut For) -> Option<()> {
     let mut wanted = BTreeMap::new();
     for (position, stmt) in stmts.iter().enumerate() {
         stmt.walk(&mut |inner| {
-            let Some(Access { base, indices, .. }) = inner.op.access() else { return };
+            let Some(Access { base, indices, streams: false, .. }) = inner.op.access() else {
+                return;
+            };
             let (ty, cache) = (&r.values[*base].ty, cx.target.l2_bytes);
             let stride =
                 ty.offset(indices).coefficient(tiles.axis.var).and_then(|it| it.as_constant());

@@ -13,6 +13,9 @@ use rustc_hash::FxHashSet;
 /// With more sweeps of a block than this, the wait in the first is too small a share to matter.
 const MOST_SWEEPS: i64 = 64;
 
+/// Where only the run can tell the number of sweeps, each fetches this far ahead of itself.
+const LEAD_BYTES: i64 = 2048;
+
 pub fn run(func: &mut Func, cx: &mut Context) {
     let constants = ConstantPart::of(func).values;
     rewrite(func, &mut Prefetch { cx, constants, loops: Vec::new() });
@@ -85,7 +88,8 @@ impl Prefetch<'_> {
             loops.iter().filter(|it| counts(it)).map(|it| it.trips).fold(1, i64::saturating_mul)
         };
         let (count, block) = (volume(sweeps, |_| true), volume(inside, |it| it.elements > 0));
-        let is_worth_it = count <= MOST_SWEEPS
+        let is_counted = sweeps.iter().all(|it| r.facts.is_bounded(it.axis));
+        let is_worth_it = (count <= MOST_SWEEPS || !is_counted)
             && block <= self.cx.target.l2_bytes as i64 / 2 / bytes
             && total > self.cx.target.l2_bytes as i64
             && inside.iter().all(|it| it.elements.saturating_mul(it.trips) <= block)
@@ -93,12 +97,15 @@ impl Prefetch<'_> {
         is_worth_it.then_some(())?;
 
         let position = |it: &Stride| Expr::from(it.axis.var) - &it.axis.start;
-        let share = |elements: i64| (elements + count - 1) / count;
+        let share =
+            |elements: i64| if is_counted { (elements + count - 1) / count } else { elements };
         let sweep = sweeps.iter().fold(Expr::from(0), |sum, it| sum * it.trips + position(it));
         let origin = inside.iter().fold(offset, |all, it| all.replace(it.axis.var, &it.axis.start));
         let steps = inside.iter().filter(|it| !it.is_in_tile);
         let within: Expr = steps.map(|it| position(it) * share(it.elements)).sum();
-        let first = origin + block + sweep * share(block) + within;
+        let ahead =
+            if is_counted { sweep * share(block) + block } else { (LEAD_BYTES / bytes).into() };
+        let first = origin + ahead + within;
         let is_in_tile = |value| inside.iter().any(|it| it.is_in_tile && it.axis.var == value);
         let is_known = |value| strides.iter().any(|it| it.axis.var == value) && !is_in_tile(value);
         let count = share(inside.last()?.elements);

@@ -4,46 +4,21 @@
 //! body are. The model knows accesses and ops, not kinds of kernel: a matrix product gets a
 //! rectangle of accumulators because each of its loads is shared along one side.
 
+mod cycles;
+mod lanes;
 mod summary;
 
-use crate::analysis::{Facts, Stride, Variance};
+pub use cycles::interleave;
+pub use lanes::{lanes_for, reduction_lanes};
+
+use crate::analysis::{Facts, Variance};
 use crate::ir::*;
 use crate::target::Target;
-use crate::transform::{BRAIDED_VECTORS, Band, LONG_CHAIN, Window, vector_obstacle};
+use crate::transform::{Band, Window, vector_obstacle};
 use rustc_hash::FxHashSet;
 use summary::{Item, Region, most_live, only_reduction, slides};
 
-/// Loads, and arithmetic ops, that a core starts in a cycle; and instructions of all kinds.
-const PORTS: f64 = 2.0;
-const ISSUE_WIDTH: f64 = 5.0;
-
-/// The cycles before an accumulator can be used again. With `PORTS` it gives the number of
-/// independent accumulators that keep a core busy.
-const LATENCY: f64 = 4.0;
-const BUSY_ACCUMULATORS: usize = (LATENCY * PORTS) as usize;
-
-/// The cycles to enter and leave an inner loop, and to combine the lanes of one vector.
-const LOOP_CYCLES: f64 = 8.0;
-const HORIZONTAL_CYCLES: f64 = 3.0;
-
-/// How much longer a long chain of ops takes when one vector goes through it alone.
-const CHAIN_STALL: f64 = 1.0;
-
-/// What a vector load costs beyond its slot. It breaks ties toward less traffic from the caches.
-const TRAFFIC_CYCLES: f64 = 0.05;
-
-/// What each step of a loop costs beyond its slots, so that larger tiles win ties.
-const STEP_CYCLES: f64 = 0.25;
-
-/// Rows a power of two apart share a cache set, which has eight ways. The last two rows leave
-/// little room there for other data, and each costs this much more.
-const ROOMY_ROWS: i64 = 6;
-const CROWDING_CYCLES: f64 = 0.05;
-/// Rows a multiple of so many bytes apart fall in a few cache sets. Lanes that each go along such a
-/// row, past this many, cost this much more each.
-const ALIASING_BYTES: i64 = 1024;
-const ROOMY_STREAMS: f64 = 16.0;
-const STREAM_CYCLES: f64 = 0.25;
+/// The most rows of a tile.
 const MOST_ROWS: i64 = 8;
 /// More rows of a stencil save few loads, and leave longer edges.
 const MOST_STENCIL_ROWS: i64 = 4;
@@ -52,15 +27,6 @@ const MOST_VECTORS: i64 = 8;
 
 /// The most terms of a reduction that one step takes, to share loads.
 const MOST_WINDOW: i64 = 4;
-
-/// The slots of a vector load that slides by single elements, and so often spans two cache lines.
-const SLIDING_LOAD: f64 = 1.45;
-
-/// What a vector at a stride of a few elements costs, in loads or stores with a shuffle each.
-const INTERLEAVED_PIECES: f64 = 3.0;
-
-/// The slowdown charged for each statement of unrolled code, so that it must earn its size.
-const SIZE_PENALTY: f64 = 0.0002;
 
 /// How much slower a tile may be, if its sides are sure to be filled.
 const PRICE_OF_CERTAINTY: f64 = 1.3;
@@ -85,61 +51,6 @@ impl Side {
     fn copies(&self) -> f64 {
         (self.size as u64).div_ceil(self.lanes.unwrap_or(1).into()) as f64
     }
-}
-
-/// How many iterations of `var` fit a vector: as many as of the widest data that varies with it,
-/// in the reductions if there are any. Index arithmetic does not count.
-pub fn lanes_for(
-    var: Value,
-    body: &Block,
-    variance: &Variance,
-    values: &Values,
-    target: &Target,
-) -> u16 {
-    let bit = variance.of_value(var);
-    let widest = |block: &Block| {
-        let mut widest = None;
-        block.walk(&mut |stmt| {
-            let elem = match &stmt.op {
-                Op::Load(access) | Op::Store(access, _) => values.elem(access.base),
-                Op::Map(..) if values.elem(stmt.result()) != Elem::I64 => {
-                    values.elem(stmt.result())
-                }
-                _ => return,
-            };
-            if variance.of_stmt(stmt) & bit != 0 {
-                widest = widest.max(Some(elem.computed_in().bytes()));
-            }
-        });
-        widest
-    };
-    let reductions = body.stmts.iter().filter(|stmt| matches!(stmt.op, Op::Reduce(..)));
-    let bytes =
-        reductions.filter_map(|stmt| widest(&stmt.op.blocks()[0])).max().or_else(|| widest(body));
-    target.lanes(bytes.unwrap_or(Elem::I64.bytes())) as u16
-}
-
-/// The lanes to spread a reduction's last axis over, if that is possible and worth it.
-pub fn reduction_lanes(nest: &Nest, values: &Values, target: &Target) -> Option<u16> {
-    let axis = nest.axes.last()?;
-    let variance = Variance::of(&[axis.var], &nest.body);
-    let lanes = lanes_for(axis.var, &nest.body, &variance, values, target);
-    let (mut scattered, mut others) = (0, 0);
-    nest.body.walk(&mut |stmt| match stmt.op.access() {
-        Some(access) if variance.stride(access, axis.var, values) == Stride::Other => {
-            scattered += 1
-        }
-        _ => others += 1,
-    });
-    let is_long = axis.size().constant_limit().is_none_or(|size| size > i64::from(lanes) / 2 + 1);
-    let is_possible = vector_obstacle(axis.var, &nest.body, &variance, values).is_none();
-    (is_long && is_possible && scattered <= others).then_some(lanes)
-}
-
-/// How many accumulators to deal a reduction's `steps` over, when the tile has `copies` of it.
-pub fn interleave(copies: usize, steps: i64) -> usize {
-    let wanted = (BUSY_ACCUMULATORS / copies).min(steps.max(0) as usize / 4).max(1);
-    1 << wanted.ilog2()
 }
 
 /// A parallel loop around a band.
@@ -223,8 +134,9 @@ impl<'a> Model<'a> {
         &self.variance
     }
 
-    /// The fastest tile: its sides, the inner one last. It has none if plain loops are best.
-    pub fn best(&self) -> Vec<Side> {
+    /// The fastest tile after `rank` others: its sides, the inner one last. It has none if plain
+    /// loops are best.
+    pub fn best(&self, rank: usize) -> Vec<Side> {
         let levels = (0..self.extents.len()).rev().filter(|&level| self.extents[level] > 1);
         let levels: Vec<_> = levels
             .filter(|level| self.divergent >> level & 1 == 0)
@@ -267,18 +179,22 @@ impl<'a> Model<'a> {
             .chain(windowed)
             .filter(|tile| self.fits(tile))
             .map(|tile| (self.cycles(&tile), tile));
-        self.choose(timed.collect())
+        self.choose(timed.collect(), rank)
     }
 
-    /// The fastest of some timed tiles, or else one of as many sides that is nearly as fast and
-    /// rests on no guess: an axis that only the run can tell is often a batch too short for a tile.
-    fn choose(&self, mut timed: Vec<(f64, Vec<Side>)>) -> Vec<Side> {
+    /// The fastest of some timed tiles, or else a like one that is nearly as fast and does not rest
+    /// on a guess at the outermost level: that is often a batch, too short for a tile.
+    fn choose(&self, mut timed: Vec<(f64, Vec<Side>)>, rank: usize) -> Vec<Side> {
         timed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let Some((least, fastest)) = timed.first() else { return vec![] };
-        let is_known = |side: &Side| self.facts.is_bounded(&self.band.levels[side.level].axis);
+        timed.drain(..rank.min(timed.len() - 1));
+        let (least, fastest) = &timed[0];
+        let is_safe =
+            |side: &Side| side.level > 0 || self.facts.is_bounded(&self.band.levels[0].axis);
+        let has_lanes = fastest.iter().any(|side| side.lanes.is_some());
+        let is_alike = |tile: &&Vec<Side>| tile.len() >= if has_lanes { fastest.len() } else { 1 };
         let near = timed.iter().take_while(|(cycles, _)| *cycles <= least * PRICE_OF_CERTAINTY);
-        let mut alike = near.map(|(_, tile)| tile).filter(|tile| tile.len() == fastest.len());
-        alike.find(|tile| tile.iter().all(is_known)).unwrap_or(fastest).clone()
+        let mut alike = near.map(|(_, tile)| tile).filter(is_alike);
+        alike.find(|tile| tile.iter().all(is_safe)).unwrap_or(fastest).clone()
     }
 
     /// A tile of vectors alone with a window, if all that they load slides along the reduction.
@@ -351,126 +267,9 @@ impl<'a> Model<'a> {
                     <= self.target.vector_registers as f64
             })
     }
-
-    /// The time of the whole band: whole tiles, and the smaller ones at its edges.
-    pub fn cycles(&self, tile: &[Side]) -> f64 {
-        let mut shapes = vec![(1.0, Vec::new())];
-        for (level, &extent) in self.extents.iter().enumerate() {
-            if !tile.iter().any(|side| side.level == level) {
-                shapes[0].0 *= extent as f64;
-            }
-        }
-        for &side in tile {
-            let extent = self.extents[side.level];
-            let pieces = [(extent / side.size, side.size), (1, extent % side.size)];
-            let grow = |(count, sides): (f64, Vec<Side>)| {
-                let pieces = pieces.into_iter().filter(|&(times, size)| times > 0 && size > 0);
-                pieces.map(move |(times, size)| {
-                    (count * times as f64, [&sides[..], &[Side { size, ..side }]].concat())
-                })
-            };
-            shapes = shapes.into_iter().flat_map(grow).collect();
-        }
-        let size: f64 =
-            self.items().map(|item| copies(tile, item.varies) * item.cycles.max(1.0)).sum();
-        let size = size * terms_per_step(tile);
-        let total = |packed: bool| {
-            let time = |(count, sides): &(f64, Vec<Side>)| {
-                count
-                    * self
-                        .regions
-                        .iter()
-                        .map(|region| self.region_cycles(region, sides, packed))
-                        .sum::<f64>()
-            };
-            let vector = tile.last().filter(|side| side.lanes.is_some() && packed);
-            let scattered = self.items().filter_map(|item| {
-                item.access
-                    .as_ref()
-                    .filter(|a| vector.is_some_and(|v| a.strides[v.level] == Stride::Other))
-            });
-            shapes.iter().map(time).sum::<f64>()
-                + scattered.filter_map(|access| access.packing_cycles).sum::<f64>()
-        };
-        total(false).min(total(true)) * (1.0 + SIZE_PENALTY * size)
-    }
-
-    /// The time that one tile spends in a region.
-    fn region_cycles(&self, region: &Region, tile: &[Side], packed: bool) -> f64 {
-        let across = tile
-            .last()
-            .and_then(|side| Some((side.level, f64::from(side.lanes?).min(side.size as f64))));
-        let along = region.lanes.filter(|_| across.is_none()).map(f64::from);
-        let vector = across.or(along.map(|lanes| (self.extents.len(), lanes)));
-        let [mut loads, mut stores, mut arithmetic, mut traffic, mut streams] = [0.0; 5];
-        for item in &region.items {
-            let count = item.copies(tile);
-            arithmetic += count * item.cycles;
-            let Some(access) = &item.access else { continue };
-            let is_packed = packed && across.is_some() && access.packing_cycles.is_some();
-            let pieces = match vector.map(|(level, lanes)| (access.strides[level], lanes)) {
-                Some((Stride::Other, _))
-                    if !is_packed
-                        && across.is_some_and(|it| access.interleaved >> it.0 & 1 == 1) =>
-                {
-                    INTERLEAVED_PIECES
-                }
-                Some((Stride::Other, lanes)) if !is_packed => {
-                    let share = item.squared_share(tile);
-                    share * (lanes / access.square_side as f64 + 1.0) + (1.0 - share) * lanes
-                }
-                _ => 1.0,
-            };
-            arithmetic += count * (pieces - 1.0);
-            if pieces > 1.0
-                && region.steps > 1.0
-                && vector.is_some_and(|(level, _)| access.aliasing >> level & 1 == 1)
-            {
-                streams += count * pieces;
-            }
-            let is_sliding =
-                tile.last().is_some_and(|side| side.lanes.is_some() && item.slides_along(side));
-            *if access.is_store { &mut stores } else { &mut loads } +=
-                count * pieces.max(if is_sliding { SLIDING_LOAD } else { 1.0 });
-            if vector.is_some_and(|(level, _)| access.strides[level] != Stride::Zero) {
-                // A neighbour along an outer level was loaded longer ago, and is further away now.
-                let remoteness =
-                    self.extents.len().saturating_sub(access.trailing.trailing_zeros() as usize);
-                traffic += count * TRAFFIC_CYCLES * remoteness.max(1) as f64;
-            }
-        }
-        let steps = (region.steps / along.unwrap_or(1.0)).ceil();
-        let sums: f64 = region.accumulators.iter().map(|&varies| copies(tile, varies)).sum();
-        let latency = match sums as usize {
-            0 => 0.0,
-            sums if region.is_free_reduction => LATENCY / interleave(sums, steps as i64) as f64,
-            _ => LATENCY,
-        };
-        let issue = (loads + stores + arithmetic + 2.0) / ISSUE_WIDTH;
-        let step = [loads / PORTS, stores, arithmetic / PORTS, issue, latency]
-            .into_iter()
-            .fold(0.0, f64::max);
-        let rows = tile.iter().filter(|side| side.lanes.is_none()).map(|side| side.size).max();
-        traffic += STEP_CYCLES / terms_per_step(tile)
-            + (rows.unwrap_or(0) - ROOMY_ROWS).max(0) as f64 * CROWDING_CYCLES;
-        traffic += (streams - ROOMY_STREAMS).max(0.0) * STREAM_CYCLES;
-        let chain: f64 = region.items.iter().map(|item| item.cycles).sum();
-        if let Some(side) = tile.last().filter(|_| across.is_some() && chain >= LONG_CHAIN as f64) {
-            traffic += step * CHAIN_STALL / side.copies().min(BRAIDED_VECTORS as f64).powi(2);
-        }
-        let overhead = if region.steps > 1.0 { LOOP_CYCLES / terms_per_step(tile) } else { 0.0 };
-        region.entries
-            * (steps * (step + traffic)
-                + overhead
-                + along.map_or(0.0, |_| sums * HORIZONTAL_CYCLES))
-    }
 }
 
 /// How many copies a tile has of something that varies with these levels.
 fn copies(tile: &[Side], varies: u32) -> f64 {
     tile.iter().filter(|side| varies >> side.level & 1 == 1).map(Side::copies).product()
-}
-
-fn terms_per_step(tile: &[Side]) -> f64 {
-    tile.first().and_then(|side| side.window).map_or(1.0, |window| window.count as f64)
 }

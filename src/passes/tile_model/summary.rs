@@ -1,6 +1,7 @@
 //! Reduces a band's body to what its time depends on: ops, accesses and accumulators, by loop.
 
-use super::{ALIASING_BYTES, Model, Side, copies, reduction_lanes};
+use super::cycles::ALIASING_BYTES;
+use super::{Model, Side, copies, reduction_lanes};
 use crate::analysis::{Stride, Variance, may_fail, op_cycles};
 use crate::ir::*;
 use crate::target::Target;
@@ -70,8 +71,10 @@ pub struct Movement {
     /// The levels along which its elements [alias](ALIASING_BYTES).
     pub aliasing: u32,
     pub square_side: i64,
-    /// The levels along which it moves by a few elements, which shuffles pick.
+    /// The levels along which it moves backward or by a few elements, which shuffles pick.
     pub interleaved: u32,
+    /// The levels along which data, and not arithmetic, tells where it goes.
+    pub indirect: u32,
 }
 
 /// Straight-line code: the band's body, or that of a loop in it.
@@ -136,6 +139,7 @@ impl Model<'_> {
                         packing_cycles,
                         aliasing: self.aliasing(access),
                         interleaved: self.interleaved(access),
+                        indirect: self.indirect(access),
                         square_side: Target::square_side(self.values.elem(access.base).bytes())
                             as i64,
                         sliding: self.levels_where(|var| {
@@ -213,8 +217,19 @@ impl Model<'_> {
         let offset = self.values[access.base].ty.offset(&access.indices);
         let stride = |var| offset.coefficient(var)?.as_constant();
         self.levels_where(|var| {
-            stride(var).is_some_and(|it| Target::INTERLEAVED_STRIDES.contains(&it))
+            stride(var).is_some_and(|it| it == -1 || Target::INTERLEAVED_STRIDES.contains(&it))
         })
+    }
+
+    fn indirect(&self, access: &Access) -> u32 {
+        let (vars, mut levels) = (self.band.vars(), 0);
+        for index in &access.indices {
+            index.any_value(|value| {
+                levels |= if vars.contains(&value) { 0 } else { self.variance.of_value(value) };
+                false
+            });
+        }
+        levels
     }
 
     fn levels_where(&self, holds: impl Fn(Value) -> bool) -> u32 {

@@ -135,6 +135,7 @@ impl Printer<'_> {
         if let Some(mask) = access.mask {
             write_list(out, " #mask(", [mask], ")", |out, mask| names.write_value(out, mask));
         }
+        out.push_str(if access.streams { " #stream" } else { "" });
     }
 
     fn slice(&self, out: &mut String, slice: &Slice) {

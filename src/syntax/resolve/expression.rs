@@ -84,7 +84,13 @@ impl<'a> Resolver<'a, '_> {
         let is_cell = |ty: &Type| ty.is_buffer() && ty.rank() == 0;
         match operand {
             Operand::Value(base) if is_cell(&self.b.values[base].ty) => {
-                let access = Access { base, indices: Vec::new(), in_bounds: false, mask: None };
+                let access = Access {
+                    base,
+                    indices: Vec::new(),
+                    in_bounds: false,
+                    mask: None,
+                    streams: false,
+                };
                 self.emit_one(Op::Load(access), span)
             }
             _ => Ok(operand),

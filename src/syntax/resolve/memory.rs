@@ -74,7 +74,7 @@ impl<'a> Resolver<'a, '_> {
         let subscripts: Vec<_> =
             place.subscripts.iter().enumerate().map(subscript).collect::<Resolved<_>>()?;
         if subscripts.iter().any(|subscript| matches!(subscript, Subscript::Range(..))) {
-            if place.in_bounds || place.mask.is_some() {
+            if place.in_bounds || place.mask.is_some() || place.streams {
                 return fail(place.span, "a slice cannot have a claim");
             }
             return Ok(Target::Slice(Slice { base, subscripts }));
@@ -83,7 +83,13 @@ impl<'a> Resolver<'a, '_> {
         let indices = subscripts.into_iter().map(index).collect();
         let mask =
             place.mask.map(|mask| self.computed(mask, "a mask must be a vector")).transpose()?;
-        Ok(Target::Element(Access { base, indices, in_bounds: place.in_bounds, mask }))
+        Ok(Target::Element(Access {
+            base,
+            indices,
+            in_bounds: place.in_bounds,
+            mask,
+            streams: place.streams,
+        }))
     }
 
     /// An operand for which no literal can stand, under this `rule`.

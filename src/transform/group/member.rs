@@ -100,7 +100,10 @@ impl<'f> Member<'f> {
                 trips
                     .map_or(f64::INFINITY, |it| (it as f64 - 1.0) * (term.coefficient as f64).abs())
             }),
-            _ => f64::INFINITY,
+            _ if Expr::from(term.clone()).any_value(|it| self.inner_axes.contains_key(&it)) => {
+                f64::INFINITY
+            }
+            _ => 0.0,
         };
         let extent = |(axis, size): (usize, &Expr)| {
             let indices = self.accesses[&base].iter().map(|access| &access.indices[axis]);
@@ -112,6 +115,12 @@ impl<'f> Member<'f> {
         };
         let elements: f64 = values.shape(base).iter().enumerate().map(extent).product();
         elements * values.elem(base).bytes() as f64
+    }
+
+    /// Whether it stores to a buffer and never loads from it.
+    pub fn only_stores(&self, base: Value) -> bool {
+        let stores = self.stores.iter().filter(|store| store.base == base).count();
+        stores > 0 && stores == self.accesses[&base].len()
     }
 
     /// The iterations of a level. No level is as good as one that runs from 0 to 1.

@@ -171,7 +171,8 @@ fn store_dear_values(b: &mut Builder, body: &mut Block) {
                 let base = b.alloc(b.values.elem(shared), [], false);
                 b.values[base].name = b.values[shared].name.clone().or(name.clone());
                 b.store(base, vec![], (*result).into());
-                let cell = Access { base, indices: vec![], in_bounds: true, mask: None };
+                let cell =
+                    Access { base, indices: vec![], in_bounds: true, mask: None, streams: false };
                 b.define(&[shared], Op::Load(cell));
             }
         });

@@ -170,7 +170,13 @@ impl Kernel {
             [] => {
                 let back = Expr::from(var) + if each.reverse { 1 } else { -1 };
                 let indices = self.indices.iter().map(|index| index.replace(var, &back)).collect();
-                let previous = Access { base: self.out, indices, in_bounds: false, mask: None };
+                let previous = Access {
+                    base: self.out,
+                    indices,
+                    in_bounds: false,
+                    mask: None,
+                    streams: false,
+                };
                 let (running, body) = with_running(b, &previous, self.body.clone())?;
                 (running, body.exit.operands[0], body)
             }

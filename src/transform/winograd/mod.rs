@@ -126,7 +126,7 @@ impl Convolution {
         let point = self.batch.iter().chain(&self.spatial).chain([&self.filters]);
         let indices = point.map(position_along).collect();
         self.band.body.stmts[self.position].op =
-            Op::Load(Access { base: sums, indices, in_bounds: true, mask: None });
+            Op::Load(Access { base: sums, indices, in_bounds: true, mask: None, streams: false });
         self.band.emit(b);
     }
 }

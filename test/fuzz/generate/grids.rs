@@ -73,6 +73,46 @@ impl Generator {
         self.nest(&[axes, vec![tap]].concat(), "", &mut |g| g.line(&update));
     }
 
+    /// A stencil whose indices are clamped, mirrored or wrapped around at the ends of long rows.
+    pub(super) fn border(&mut self) {
+        let (elem, length) = (self.number(), self.dice.pick(&[19, 33, 70]));
+        let shape = [self.size(3), length.into()];
+        let (target, source) = (self.buffer(elem, &shape), self.tensor(elem, &shape));
+        let axes =
+            [&shape[0], &shape[1], &self.dice.pick(&[1, 3]).into()].map(|it| self.whole_axis(it));
+        let [row, column, tap] = axes.each_ref().map(|axis| &axis.counter.text);
+        let neighbour = |_| {
+            let [along, across] =
+                [[1, 1, 1, -1, 2], [1, 1, 0, -1, 2]].map(|it| self.dice.pick(&it));
+            let shift = self.dice.within(-4..=2) + if along < 0 { length } else { 0 };
+            let (index, last) =
+                (format!("{column} * {along} + {tap} * {across} + {shift}"), length - 1);
+            let folded = match self.dice.below(3) {
+                0 => format!("min(max({index}, 0), {last})"),
+                1 => format!("mod({index}, {length})"),
+                _ => format!("min(mod({index}, {0}), {0} - mod({index}, {0}))", 2 * last),
+            };
+            format!("{source}[{row}, {folded}]")
+        };
+        let terms: Vec<_> = (0..self.dice.pick(&[1, 2])).map(neighbour).collect();
+        let update = format!("{target}[{row}, {column}] += {}", terms.join(" + "));
+        self.nest(&axes, "", &mut |g| g.line(&update));
+    }
+
+    /// The position of an extreme, among enough elements to be searched for a block at a time.
+    pub(super) fn search(&mut self) {
+        let (elem, op) = (self.number(), self.dice.pick(&["argmax", "argmin"]));
+        let shape =
+            [self.dice.pick(&[1, 2, 3]), self.dice.pick(&[37, 64, 131, 300])].map(Size::from);
+        let x = self.input(elem, &shape, Content::Any);
+        match self.dice.percent(50) {
+            true => self.bind(Elem::I64, &shape[..1], format!("{op}({x}, axis = 1)")),
+            false => {
+                self.bind(Elem::I64, &[1.into(), 1.into()], format!("{op}({x}, keepdims = true)"))
+            }
+        };
+    }
+
     /// Recurrences along rows, which may also note where they last saw something.
     pub(super) fn recur(&mut self) {
         let (elem, length) =

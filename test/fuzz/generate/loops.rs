@@ -49,6 +49,8 @@ impl Generator {
             (2 * once, Self::gram),
             (3 * once, Self::recur),
             (2 * once, Self::filter),
+            (3 * once, Self::border),
+            (2 * once, Self::search),
             (5 * once, Self::identities),
             (3 * top, Self::hazardous_statement),
         ]);
