@@ -3,16 +3,19 @@
 import multiprocessing
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
+from typing import TypeVar
 
 import limits
 import numpy as np
 from case import Array, Case, Job, Result, Side, Timing
 from sides import torsh
+
+Outcome = TypeVar("Outcome")
 
 OURS = "torsh"
 # Without these, a side that allocates in each call would pay for page faults each time.
@@ -41,12 +44,16 @@ class Row:
         return None if best is None else best / self.seconds[OURS]
 
 
-def run_alone(side: Side, job: Job) -> Timing:
+def run_alone(threads: int, work: Callable[[], Outcome]) -> Outcome:
     """Runs a peer in a new process, so that its idle threads never spin while another is timed."""
-    threads = str(job.threads)
-    os.environ.update(KEEP_FREED_MEMORY, OPENBLAS_NUM_THREADS=threads, OMP_NUM_THREADS=threads)
+    count = str(threads)
+    os.environ.update(KEEP_FREED_MEMORY, OPENBLAS_NUM_THREADS=count, OMP_NUM_THREADS=count)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(side, job).result()
+        return process.submit(work).result()
+
+
+def run_peer(side: Side, job: Job) -> Timing:
+    return run_alone(job.threads, partial(side, job))
 
 
 def by_name(result: Result) -> Mapping[str, Array]:
@@ -61,9 +68,10 @@ def check(case: Case, side: str, result: Result, expected: Result) -> None:
 def compare(result: Array, expected: Array, tolerance: float, where: str) -> None:
     if result.shape != expected.shape:
         raise WrongResultError(f"{where} has shape {result.shape}, not {expected.shape}")
-    error = np.abs(result - expected).max() / np.abs(expected).max()
-    if not error <= tolerance:
-        raise WrongResultError(f"{where} is off by {error:.1e} of the largest element")
+    error = np.abs(np.subtract(result, expected, dtype=np.float64)).max()
+    largest = np.abs(expected, dtype=np.float64).max()
+    if not error <= tolerance * largest:
+        raise WrongResultError(f"{where} is off by {error:.1e}, in elements of up to {largest:.1e}")
 
 
 def medians(times: Mapping[str, list[float]]) -> dict[str, float]:
@@ -75,7 +83,7 @@ def measure(case: Case, rounds: int) -> Row:
     job = Job(case.inputs(), case.threads)
     expected = case.reference(job.inputs)
     sides: dict[str, Side] = {OURS: partial(torsh.run, case.program, case.flags)}
-    sides |= {name: partial(run_alone, peer) for name, peer in case.peers.items()}
+    sides |= {name: partial(run_peer, peer) for name, peer in case.peers.items()}
     times: dict[str, list[float]] = defaultdict(list)
     compile_times: dict[str, list[float]] = defaultdict(list)
     versions, bounds = {}, []

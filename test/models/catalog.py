@@ -70,7 +70,24 @@ SPEECH = {
 }
 
 MODELS = [
-    Model("mobilenet-v2", Exported("mobilenet_v2", "dynamo", 18), IMAGE, {"batch": 1}),
+    Model(
+        "mobilenet-v2",
+        Exported("untrained_cnn", "dynamo", 18, ("mobilenet_v2",)),
+        IMAGE,
+        {"batch": 1},
+    ),
+    Model(
+        "mnasnet",
+        Exported("untrained_cnn", "torchscript", 13, ("mnasnet1_0",)),
+        IMAGE,
+        {"batch": 1},
+    ),
+    Model(
+        "deit-tiny",
+        Exported("untrained_vit", "torchscript", 17, ("deit_tiny_patch16_224",)),
+        IMAGE,
+        {"batch": 1},
+    ),
     Model(
         "resnet-18",
         Exported("timm_classifier", "torchscript", 11, ("timm/resnet18.a1_in1k",)),
@@ -97,6 +114,12 @@ MODELS = [
     Model(
         "resnet-50",
         Exported("timm_classifier", "dynamo", 20, ("timm/resnet50.a1_in1k",)),
+        IMAGE,
+        {"batch": 1},
+    ),
+    Model(
+        "resnext-50",
+        Exported("untrained_cnn", "torchscript", 16, ("resnext50_32x4d",)),
         IMAGE,
         {"batch": 1},
     ),
@@ -178,6 +201,37 @@ KERNELS = [
     ),
     kernel("gemm", a=normal(1024, 1024), b=normal(1024, 1024)),
     kernel("n_body", positions=normal(2048, 3), masses=uniform(2048, low=0.5, high=1.5)),
+    kernel(
+        "rms_gate",
+        {"scale": uniform(1237, low=0.5, high=1.5)},
+        x=normal(1531, 1237),
+        gate=normal(1531, 1237),
+    ),
+    kernel(
+        "cross_attention",
+        q=normal(1, 5, 301, 40),
+        k=normal(1, 5, 613, 40),
+        v=normal(1, 5, 613, 40),
+        bias=normal(613),
+    ),
+    kernel(
+        "adapter",
+        {"down": normal(517, 11, deviation=0.04), "up": normal(11, 517)},
+        x=normal(2003, 517),
+    ),
+    kernel("divergence", p=normal(1237, 2003), q=normal(1237, 2003)),
+    kernel("diffusion", image=uniform(1013, 1789, low=0, high=1)),
+    kernel(
+        "kernel_regression", queries=normal(2003, 5), points=normal(1511, 5), values=normal(1511)
+    ),
+    kernel("correlation", a=normal(3001, 1013), b=normal(3001, 1013)),
+    kernel(
+        "projection",
+        matrices=uniform(200003, 3, 3, low=0.5, high=1.5),
+        points=uniform(200003, 3, low=0.5, high=1.5),
+    ),
+    kernel("pooled_convolution", layer("", 40, 12, 5, 5), x=normal(1, 12, 93, 93)),
+    kernel("lstm_cell", layer("", 692, 211), x=normal(1021, 211), cell=normal(1021, 173)),
 ]
 
 BY_NAME = {model.name: model for model in MODELS + KERNELS}

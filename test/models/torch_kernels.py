@@ -71,3 +71,55 @@ def harris(image: Tensor, sensitivity: float = 0.04) -> Tensor:
     dy = (down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]) / 8
     xx, yy, xy = window_sum(dx * dx), window_sum(dy * dy), window_sum(dx * dy)
     return xx * yy - xy * xy - sensitivity * (xx + yy) ** 2
+
+
+def rms_gate(x: Tensor, gate: Tensor, scale: Tensor) -> Tensor:
+    normal = x * torch.rsqrt((x * x).mean(dim=-1, keepdim=True) + 1e-6)
+    return normal * scale * functional.silu(gate)
+
+
+def cross_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    return (q @ k.transpose(-2, -1) * 0.15 + bias).softmax(dim=-1) @ v
+
+
+def adapter(x: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    return x + (x @ down).tanh() @ up
+
+
+def divergence(p: Tensor, q: Tensor) -> Tensor:
+    return (p.softmax(dim=-1) * (p.log_softmax(dim=-1) - q.log_softmax(dim=-1))).sum(dim=-1)
+
+
+def diffusion(image: Tensor) -> Tensor:
+    def flux(slope: Tensor) -> Tensor:
+        return slope / (1 + 25 * slope * slope)
+
+    across, down = (
+        flux(image[1:-1, 1:] - image[1:-1, :-1]),
+        flux(image[1:, 1:-1] - image[:-1, 1:-1]),
+    )
+    return image[1:-1, 1:-1] + 0.2 * (across[:, 1:] - across[:, :-1] + down[1:] - down[:-1])
+
+
+def kernel_regression(queries: Tensor, points: Tensor, values: Tensor) -> Tensor:
+    weights = torch.exp(-0.5 * ((queries[:, None] - points[None]) ** 2).sum(dim=-1))
+    return (weights * values).sum(dim=1) / weights.sum(dim=1)
+
+
+def correlation(a: Tensor, b: Tensor) -> Tensor:
+    a, b = a - a.mean(dim=1, keepdim=True), b - b.mean(dim=1, keepdim=True)
+    return (a * b).sum(dim=1) / ((a * a).sum(dim=1) * (b * b).sum(dim=1)).sqrt()
+
+
+def projection(matrices: Tensor, points: Tensor) -> Tensor:
+    moved = (matrices @ points[..., None])[..., 0]
+    return moved[:, :2] / moved[:, 2:]
+
+
+def pooled_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.max_pool2d(functional.conv2d(x, weight, bias).relu(), 2)
+
+
+def lstm_cell(x: Tensor, cell: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    enter, keep, new, show = functional.linear(x, weight, bias).chunk(4, dim=1)
+    return show.sigmoid() * (keep.sigmoid() * cell + enter.sigmoid() * new.tanh()).tanh()

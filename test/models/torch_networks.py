@@ -25,10 +25,15 @@ def timm_classifier(repository: str) -> nn.Module:
     return timm.create_model(f"hf-hub:{repository}", pretrained=True)
 
 
-def mobilenet_v2() -> nn.Module:
+def untrained_vit(name: str) -> nn.Module:
+    torch.manual_seed(0)
+    return timm.create_model(name)
+
+
+def untrained_cnn(name: str) -> nn.Module:
     """Random weights. The default batch-norm statistics would shrink the result to about 1e-9."""
     torch.manual_seed(0)
-    network = torchvision.models.mobilenet_v2()
+    network = torchvision.models.get_model(name)
     for norm in network.modules():
         if isinstance(norm, nn.BatchNorm2d):
             nn.init.uniform_(norm.weight, 0.5, 1.5)

@@ -1,6 +1,6 @@
 """Tensor pipelines, written in PyTorch and exported to ONNX, against five peers on two threads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from case import Case, Options
 from onnx_case import onnx_case
@@ -25,7 +25,11 @@ WORK = {
 }
 
 
-def cases(options: Options) -> Iterator[Case]:
+def cases_of(work: Mapping[str, tuple[str, int, int]], options: Options) -> Iterator[Case]:
     peers = options.peers or (PEERS[:2] if options.quick else PEERS)
-    for name, (title, flops, elements) in WORK.items():
+    for name, (title, flops, elements) in work.items():
         yield onnx_case(title, f"kernels/{name}", {}, peers, flops=flops, footprint=4 * elements)
+
+
+def cases(options: Options) -> Iterator[Case]:
+    return cases_of(WORK, options)

@@ -35,6 +35,10 @@ WORK = [
     transformer("MiniLM-L6", "minilm", 16, 384),
     transformer("MiniLM-L6", "minilm", 128, 384),
     transformer("DistilGPT2", "distilgpt2", 64, 768, vocabulary=50257),
+    # These were added after the tuning.
+    Work("ResNeXt-50", "resnext-50", {}, 4_230_000_000, 25_000_000),
+    Work("MNASNet", "mnasnet", {}, 314_000_000, 4_360_000),
+    Work("DeiT-Tiny", "deit-tiny", {}, 1_254_000_000, 5_700_000),
 ]
 
 

@@ -7,15 +7,15 @@ from statistics import median
 import numpy as np
 from case import Array
 
-WARM_UP_SECONDS = 0.1
 MEASURE_SECONDS = 0.25
-# A sample is at least this long, so that reading the clock is no part of a tiny call's time.
-SAMPLE_SECONDS = 1e-3
+WARM_UP_SHARE = 0.4
+# The least share of one sample, so that reading the clock is no part of a tiny call's time.
+SAMPLE_SHARE = 0.004
 LEAST_SAMPLES = 5
 CACHE_LINE = 64
 
 
-def time_batches(repeat: Callable[[int], object]) -> float:
+def time_batches(repeat: Callable[[int], object], seconds: float = MEASURE_SECONDS) -> float:
     """The median time of a call, where `repeat(n)` makes n of them."""
 
     def sample(calls: int) -> float:
@@ -23,24 +23,24 @@ def time_batches(repeat: Callable[[int], object]) -> float:
         repeat(calls)
         return time.perf_counter() - start
 
-    calls, warm = 1, time.perf_counter() + WARM_UP_SECONDS
+    calls, warm = 1, time.perf_counter() + seconds * WARM_UP_SHARE
     while time.perf_counter() < warm:
-        if sample(calls) < SAMPLE_SECONDS:
+        if sample(calls) < seconds * SAMPLE_SHARE:
             calls *= 2
     samples: list[float] = []
-    while sum(samples) < MEASURE_SECONDS or len(samples) < LEAST_SAMPLES:
+    while sum(samples) < seconds or len(samples) < LEAST_SAMPLES:
         samples.append(sample(calls))
     return median(samples) / calls
 
 
-def time_calls(call: Callable[[], object]) -> float:
+def time_calls(call: Callable[[], object], seconds: float = MEASURE_SECONDS) -> float:
     """The median time of a call that is long enough for Python's overhead not to count."""
 
     def repeat(calls: int) -> None:
         for _ in range(calls):
             call()
 
-    return time_batches(repeat)
+    return time_batches(repeat, seconds)
 
 
 def time_updates(call: Callable[[], object], restore: Callable[[], object], least: int) -> float:
