@@ -89,10 +89,13 @@ fn outline(func: &mut Func, name: Name, cx: &mut Context) -> Option<Func> {
         }
     }
     func.body.stmts = b.stmts;
-    // Returning a buffer reads all of it, even padding that nothing stores to.
+    // Returning a buffer reads all of it, even padding that nothing stores to, and keeps it alive
+    // past its place in a plan.
     for stmt in &mut init.body.stmts {
-        if let Op::Alloc(alloc) = &mut stmt.op {
-            alloc.zeroed |= results.binary_search(&stmt.results[0]).is_ok();
+        if let Op::Alloc(alloc) = &mut stmt.op
+            && results.binary_search(&stmt.results[0]).is_ok()
+        {
+            (alloc.zeroed, alloc.offset) = (true, None);
         }
     }
     init.body.exit = Exit {

@@ -23,6 +23,8 @@ impl Updates {
                         && values[stored].ty.lanes().is_none()
                         && let Some((loaded, combiner)) =
                             ending(&block.stmts[..=position], &|value| uses[&value] == 1)
+                        // The order of a product decides whether it overflows.
+                        && !(combiner == Combiner::Mul && values.elem(stored).is_float())
                     {
                         found.extend([(loaded, combiner), (stored, combiner)]);
                     }

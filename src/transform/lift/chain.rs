@@ -42,8 +42,8 @@ impl Step {
             // A reduction would accumulate these in a wider type than the loop does.
             ScalarOp::Add | ScalarOp::Mul if elem != elem.computed_in() => return None,
             ScalarOp::Add if elem.is_float() => Combiner::AddOnto,
-            // A power by itself overflows long before the value that it grows or shrinks does.
-            ScalarOp::Mul if elem.is_float() && !term.any(&mut has_indices) => return None,
+            // Some of the factors may overflow together where the running product never does.
+            ScalarOp::Mul if elem.is_float() => return None,
             op => Combiner::ALL.into_iter().find(|combiner| combiner.op() == op)?,
         };
         let mut subst = Subst::default();
@@ -222,10 +222,4 @@ impl Chain {
             comparison: elem.is_float().then_some(wins),
         })
     }
-}
-
-fn has_indices(stmt: &Stmt) -> bool {
-    stmt.op
-        .access()
-        .is_some_and(|access| access.indices.iter().any(|it| it.as_constant().is_none()))
 }
