@@ -14,6 +14,8 @@ pub struct Cost {
     pub cycles: f64,
     /// Whether these rest on [a guess](Self::GUESSED_TRIPS).
     pub is_guess: bool,
+    /// Whether they count half of some loops that only the run can tell whether to skip.
+    pub may_skip_loops: bool,
 }
 
 impl Cost {
@@ -109,7 +111,10 @@ impl Counter<'_> {
             Op::Reduce(combiner, nest) => self.nest(&nest.axes, &nest.body, Some(*combiner), times),
             Op::If(condition, blocks) => match self.scalar(*condition) {
                 Some(taken) => self.block(&blocks[usize::from(!taken.is_true())], times),
-                None => blocks.iter().for_each(|block| self.block(block, times / 2.0)),
+                None => {
+                    self.cost.may_skip_loops |= stmt.any(&mut |it| matches!(it.op, Op::For(_)));
+                    blocks.iter().for_each(|block| self.block(block, times / 2.0))
+                }
             },
             op => op.blocks().iter().for_each(|block| self.block(block, times)),
         }

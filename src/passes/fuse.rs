@@ -26,6 +26,9 @@ const MOST_STATEMENTS: usize = 400;
 const CHEAP_CYCLES: f64 = 3.0;
 const MOST_COPIES: usize = 3;
 
+/// A stage whose uses each take other elements, as of a point's coordinates, may have this many.
+const MOST_FIELDS: usize = 4;
+
 /// A stage of which the first-level cache holds this many is not worth several nests of loops.
 const SMALL_STAGES_PER_CACHE: usize = 32;
 
@@ -228,6 +231,15 @@ impl Site {
         axes.iter().all(|axis| self.indices.iter().any(|index| is_told_by(axis, index)))
     }
 
+    /// Whether no two of these load the same element, since they differ in a constant index.
+    fn are_apart(sites: &[Site]) -> bool {
+        let differ = |(a, b): (&Expr, &Expr)| {
+            a.as_constant().zip(b.as_constant()).is_some_and(|(a, b)| a != b)
+        };
+        let is_apart = |a: &Site, b: &Site| a.indices.iter().zip(&b.indices).any(differ);
+        (0..sites.len()).all(|at| sites[..at].iter().all(|other| is_apart(&sites[at], other)))
+    }
+
     /// Whether it loads every element of a tensor of `shape`.
     fn covers(&self, shape: &[Expr]) -> bool {
         !self.in_branch && Axis::sweep(&self.axes, &self.indices, shape)
@@ -279,6 +291,13 @@ impl Producer {
                 Some("its reduction would be nested in the consumer's")
             }
             [_] => None,
+            all if all.len() <= MOST_FIELDS
+                && !has_loop
+                && !self.may_fail
+                && Site::are_apart(all) =>
+            {
+                None
+            }
             all if all.len() <= MOST_COPIES
                 && !self.may_fail
                 && self.is_cheap_to_repeat(values) =>

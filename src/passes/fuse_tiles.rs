@@ -291,7 +291,8 @@ fn needs_rows(member: &Member, level: usize) -> bool {
 /// A tile size near `wanted`, in multiples of `fewest`, and one that divides the `rows` if it can.
 fn even_size(rows: i64, wanted: i64, fewest: i64) -> i64 {
     let most = (wanted.min(rows) / fewest).max(1) * fewest;
-    let grain = if fewest == 1 { 1 } else { 8 };
+    // Among many tiles a short last one costs less than a ragged register tile in each.
+    let grain = if fewest == 1 || rows / most >= MANY_TILES { fewest } else { 8 };
     let near = (most * 2 / 3..=most * 4 / 3)
         .rev()
         .take(1024)

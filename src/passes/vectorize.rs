@@ -9,8 +9,8 @@ use super::{Context, Pass, Run};
 use crate::analysis::{Facts, Variance};
 use crate::ir::*;
 use crate::transform::{
-    Accumulation, Replica, Rewriter, Rule, accumulate, narrow_search, rewrite, vector_obstacle,
-    widen, with_spare_iterations,
+    Accumulation, BRAIDED_VECTORS, Replica, Rewriter, Rule, accumulate, is_long_chain,
+    narrow_search, rewrite, vector_obstacle, widen, with_spare_iterations,
 };
 
 pub const PASS: Pass = Pass::new(
@@ -26,6 +26,9 @@ const MOST_STATEMENTS: usize = 50_000;
 
 /// A reduction with more statements than this keeps a core busy without interleaving.
 const LIGHT_BODY: usize = 12;
+
+/// Long chains of ops are braided in a reduction that then still takes this many steps.
+const BRAIDS_PER_RUN: i64 = 4;
 
 /// Masked loads are slower than others, so this many independent sums keep up with them.
 const EDGE_ACCUMULATORS: usize = 4;
@@ -152,14 +155,17 @@ impl Vectorize<'_> {
         }
         let has_lanes = self.marked.iter().any(|marked| marked.lanes.is_some());
         let lanes = reduction_lanes(nest, values, &self.cx.target).filter(|_| !has_lanes);
-        let copies = self.copies().min(MOST_STATEMENTS)
-            * nest.body.exit.operands.len()
-            * nest.body.size().div_ceil(LIGHT_BODY).max(1);
+        let results = self.copies().min(MOST_STATEMENTS) * nest.body.exit.operands.len();
+        let copies = results * nest.body.size().div_ceil(LIGHT_BODY).max(1);
         let steps =
             nest.axes.last().map_or(1, |axis| facts.trips(axis)) / i64::from(lanes.unwrap_or(1));
+        let is_braided = lanes.is_some()
+            && is_long_chain(&nest.body.stmts)
+            && steps >= BRAIDS_PER_RUN * BRAIDED_VECTORS as i64
+            && 2 * results * BRAIDED_VECTORS <= self.cx.target.vector_registers;
         Accumulation::Fast {
             lanes,
-            interleave: interleave(copies, steps),
+            interleave: interleave(copies, steps).max(if is_braided { BRAIDED_VECTORS } else { 1 }),
             fuse_products: self.cx.target.has_fma,
         }
     }

@@ -27,6 +27,12 @@ impl Target {
         self.vector_bytes >= 64
     }
 
+    /// Whether a vector of these elements is a cache line long, so that every load of one out of
+    /// alignment counts twice, and one instruction cuts it from two others instead.
+    pub fn shuffles_lines(&self, element_bytes: usize) -> bool {
+        self.vector_bytes >= Self::CACHE_LINE && element_bytes >= 4
+    }
+
     /// The size of a cache line, and so the alignment of every allocation.
     pub const CACHE_LINE: usize = 64;
 

@@ -72,6 +72,8 @@ pub use stretch::{named_op, stretch};
 pub use trapezoids::{Slope, Stencil, Tiling};
 pub use unroll::{constant_trips, unroll, unroll_and_jam};
 pub use unswitch::{Invariant, unswitch};
-pub use widen::{BRAIDED_VECTORS, LONG_CHAIN, Obstacle, Replica, vector_obstacle, widen};
+pub use widen::{
+    BRAIDED_VECTORS, LONG_CHAIN, Obstacle, Replica, is_long_chain, vector_obstacle, widen,
+};
 pub use window::Window;
 pub use winograd::{Convolution, TAPS, TILE_SIZES};

@@ -15,6 +15,11 @@ pub const LONG_CHAIN: usize = 20;
 /// How many vectors that is. More would run out of registers.
 pub const BRAIDED_VECTORS: usize = 4;
 
+/// Whether these statements have the ops of a [long chain](LONG_CHAIN).
+pub fn is_long_chain(stmts: &[Stmt]) -> bool {
+    stmts.iter().filter(|stmt| matches!(stmt.op, Op::Map(..))).count() >= LONG_CHAIN
+}
+
 /// One copy of a body: a single iteration, or consecutive ones in the lanes of vectors.
 #[derive(Clone, Debug)]
 pub struct Replica {
@@ -148,8 +153,7 @@ impl Widener {
         for run in block.stmts.split_inclusive(|stmt| self.is_shared_control(stmt)) {
             let control = run.last().filter(|stmt| self.is_shared_control(stmt));
             let straight = &run[..run.len() - usize::from(control.is_some())];
-            let arithmetic = straight.iter().filter(|stmt| matches!(stmt.op, Op::Map(..))).count();
-            let is_chain = threads[0].lanes.is_some() && arithmetic >= LONG_CHAIN;
+            let is_chain = threads[0].lanes.is_some() && is_long_chain(straight);
             let braid = if is_chain { BRAIDED_VECTORS } else { 1 };
             for first in (0..threads.len()).step_by(braid) {
                 let braided = first..threads.len().min(first + braid);
@@ -249,8 +253,15 @@ impl Widener {
             copy.op.blocks_mut().iter_mut().for_each(|block| block.walk_mut(&mut unplace));
             return b.stmts.push(copy);
         }
-        // A hint for each lane would cost more than it saves.
-        if matches!(stmt.op, Op::Prefetch(..)) {
+        // A hint for each lane would cost more than it saves, so only the first lane's is kept.
+        if let Op::Prefetch(base, offset) = &stmt.op {
+            let first_lane = &mut |atom: &Atom| matches!(atom, Atom::Lanes(_)).then(|| 0.into());
+            let offset = thread.subst.expr(offset, b.values).map_atoms(first_lane);
+            if let (Some(base), None) =
+                (thread.subst.operand(*base).as_value(), b.values.lanes_of(&offset))
+            {
+                b.effect(Op::Prefetch(base, offset));
+            }
             return;
         }
         if let Op::If(condition, blocks) = &stmt.op {

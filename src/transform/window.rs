@@ -1,6 +1,6 @@
-//! Takes several terms of a reduction in each step, chosen so that the vectors of a register tile
-//! load the same elements. A filter that slides along a signal then loads each element once for
-//! those terms, and not once for each.
+//! Takes several terms of a reduction in each step, chosen so that the vectors or the rows of a
+//! register tile load the same elements. A filter that slides along a signal then loads each
+//! element once for those terms, and not once for each.
 
 use crate::ir::*;
 
@@ -9,7 +9,7 @@ use crate::ir::*;
 pub struct Window {
     /// The axis of the reduction along which they lie.
     pub axis: usize,
-    /// How far apart they are: the lanes of a vector.
+    /// How far apart they are: the lanes of a vector, or 1 for rows.
     pub stride: i64,
     /// How many there are.
     pub count: i64,

@@ -122,3 +122,64 @@ def lstm_cell(x: Array, cell: Array, weight: Array, bias: Array) -> Array:
     enter, keep, new, show = jnp.split(x @ weight.T + bias, 4, axis=1)
     state = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(enter) * jnp.tanh(new)
     return jax.nn.sigmoid(show) * jnp.tanh(state)
+
+
+def group_norm(x: Array, scale: Array, shift: Array) -> Array:
+    groups = x.reshape(x.shape[0], 8, -1)
+    centred = groups - groups.mean(axis=-1, keepdims=True)
+    normal = centred * lax.rsqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5)
+    return jax.nn.silu(normal.reshape(x.shape) * scale[:, None, None] + shift[:, None, None])
+
+
+def focal_loss(logits: Array, targets: Array) -> Array:
+    p = jax.nn.sigmoid(logits)
+    agreement = p * targets + (1 - p) * (1 - targets)
+    return -((1 - agreement) ** 2 * jnp.log(agreement + 1e-6)).mean(axis=1)
+
+
+def best_overlap(a: Array, b: Array) -> Array:
+    low = jnp.maximum(a[:, None, :2], b[None, :, :2])
+    high = jnp.minimum(a[:, None, :2] + a[:, None, 2:], b[None, :, :2] + b[None, :, 2:])
+    sides = jax.nn.relu(high - low)
+    shared = sides[..., 0] * sides[..., 1]
+    return (shared / ((a[:, 2] * a[:, 3])[:, None] + b[:, 2] * b[:, 3] - shared)).max(axis=1)
+
+
+def clipped_adam(values: Array, slope: Array, mean: Array, square: Array) -> Array:
+    slope = slope / jnp.maximum(jnp.sqrt((slope * slope).sum()), 1)
+    mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope * slope
+    return values - 0.1 * mean / (jnp.sqrt(square) + 1e-8)
+
+
+def bilateral(image: Array) -> Array:
+    rows, columns = image.shape[0] - 2, image.shape[1] - 2
+    near = [image[i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
+    weights = [jnp.exp(-8 * (each - near[4]) ** 2) for each in near]
+    weighted = [weight * each for weight, each in zip(weights, near, strict=True)]
+    return sum(weighted[1:], weighted[0]) / sum(weights[1:], weights[0])
+
+
+def gated_mlp(x: Array, gate: Array, up: Array, down: Array) -> Array:
+    return x + (jax.nn.silu(x @ gate) * (x @ up)) @ down
+
+
+def rotary(x: Array, angles: Array) -> Array:
+    even, odd, cos, sin = x[..., 0::2], x[..., 1::2], jnp.cos(angles), jnp.sin(angles)
+    return jnp.stack([even * cos - odd * sin, even * sin + odd * cos], axis=-1).reshape(x.shape)
+
+
+def rotation(quaternions: Array, points: Array) -> Array:
+    unit = quaternions / jnp.sqrt((quaternions * quaternions).sum(axis=1, keepdims=True))
+    twice = 2 * jnp.cross(unit[:, 1:], points)
+    return points + unit[:, :1] * twice + jnp.cross(unit[:, 1:], twice)
+
+
+def excitation(x: Array, weight: Array, squeeze: Array, excite: Array) -> Array:
+    x = lax.conv_general_dilated(x, weight, (1, 1), "SAME", feature_group_count=x.shape[1])
+    x = jax.nn.hard_swish(x)
+    return x * jax.nn.sigmoid(jax.nn.relu(x.mean(axis=(2, 3)) @ squeeze) @ excite)[..., None, None]
+
+
+def mixture(points: Array, means: Array, scales: Array) -> Array:
+    distances = (((points[:, None] - means) * scales) ** 2).sum(axis=-1)
+    return jax.nn.logsumexp(jnp.log(scales).sum(axis=-1) - 0.5 * distances, axis=1)

@@ -232,6 +232,39 @@ KERNELS = [
     ),
     kernel("pooled_convolution", layer("", 40, 12, 5, 5), x=normal(1, 12, 93, 93)),
     kernel("lstm_cell", layer("", 692, 211), x=normal(1021, 211), cell=normal(1021, 173)),
+    kernel(
+        "group_norm",
+        {"scale": uniform(96, low=0.5, high=1.5), "shift": normal(96, deviation=0.1)},
+        x=normal(3, 96, 57, 61),
+    ),
+    kernel("focal_loss", logits=normal(2003, 1009), targets=uniform(2003, 1009, low=0, high=1)),
+    kernel("best_overlap", a=uniform(3001, 4, low=1, high=9), b=uniform(1009, 4, low=1, high=9)),
+    kernel(
+        "clipped_adam",
+        values=normal(1000003),
+        slope=normal(1000003),
+        mean=normal(1000003),
+        square=uniform(1000003, low=0.1, high=1),
+    ),
+    kernel("bilateral", image=uniform(721, 1281, low=0, high=1)),
+    kernel(
+        "gated_mlp",
+        {name: normal(72, 200, deviation=0.1) for name in ("gate", "up")}
+        | {"down": normal(200, 72, deviation=0.1)},
+        x=normal(1531, 72),
+    ),
+    kernel("rotary", x=normal(13, 1021, 72), angles=uniform(1021, 36, low=0, high=50)),
+    kernel("rotation", quaternions=normal(300007, 4), points=normal(300007, 3)),
+    kernel(
+        "excitation",
+        {"weight": normal(72, 1, 3, 3), "squeeze": normal(72, 18), "excite": normal(18, 72)},
+        x=normal(2, 72, 75, 75),
+    ),
+    kernel(
+        "mixture",
+        {"means": normal(17, 13), "scales": uniform(17, 13, low=0.5, high=1.5)},
+        points=normal(20011, 13),
+    ),
 ]
 
 BY_NAME = {model.name: model for model in MODELS + KERNELS}

@@ -123,3 +123,61 @@ def pooled_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 def lstm_cell(x: Tensor, cell: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     enter, keep, new, show = functional.linear(x, weight, bias).chunk(4, dim=1)
     return show.sigmoid() * (keep.sigmoid() * cell + enter.sigmoid() * new.tanh()).tanh()
+
+
+def group_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return functional.silu(functional.group_norm(x, 8, scale, shift))
+
+
+def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    p = logits.sigmoid()
+    agreement = p * targets + (1 - p) * (1 - targets)
+    return -((1 - agreement) ** 2 * (agreement + 1e-6).log()).mean(dim=1)
+
+
+def best_overlap(a: Tensor, b: Tensor) -> Tensor:
+    low = torch.maximum(a[:, None, :2], b[None, :, :2])
+    high = torch.minimum(a[:, None, :2] + a[:, None, 2:], b[None, :, :2] + b[None, :, 2:])
+    sides = (high - low).relu()
+    shared = sides[..., 0] * sides[..., 1]
+    return (shared / ((a[:, 2] * a[:, 3])[:, None] + b[:, 2] * b[:, 3] - shared)).amax(dim=1)
+
+
+def clipped_adam(values: Tensor, slope: Tensor, mean: Tensor, square: Tensor) -> Tensor:
+    slope = slope / (slope * slope).sum().sqrt().clamp(min=1)
+    mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope * slope
+    return values - 0.1 * mean / (square.sqrt() + 1e-8)
+
+
+def bilateral(image: Tensor) -> Tensor:
+    rows, columns = image.shape[0] - 2, image.shape[1] - 2
+    near = [image[i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
+    weights = [torch.exp(-8 * (each - near[4]) ** 2) for each in near]
+    weighted = [weight * each for weight, each in zip(weights, near, strict=True)]
+    return sum(weighted[1:], weighted[0]) / sum(weights[1:], weights[0])
+
+
+def gated_mlp(x: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> Tensor:
+    return x + (functional.silu(x @ gate) * (x @ up)) @ down
+
+
+def rotary(x: Tensor, angles: Tensor) -> Tensor:
+    even, odd, cos, sin = x[..., 0::2], x[..., 1::2], angles.cos(), angles.sin()
+    return torch.stack([even * cos - odd * sin, even * sin + odd * cos], dim=-1).flatten(-2)
+
+
+def rotation(quaternions: Tensor, points: Tensor) -> Tensor:
+    unit = quaternions / (quaternions * quaternions).sum(dim=1, keepdim=True).sqrt()
+    twice = 2 * torch.linalg.cross(unit[:, 1:], points)
+    turned: Tensor = points + unit[:, :1] * twice + torch.linalg.cross(unit[:, 1:], twice)
+    return turned
+
+
+def excitation(x: Tensor, weight: Tensor, squeeze: Tensor, excite: Tensor) -> Tensor:
+    x = functional.hardswish(functional.conv2d(x, weight, padding=1, groups=x.shape[1]))
+    return x * ((x.mean(dim=(2, 3)) @ squeeze).relu() @ excite).sigmoid()[..., None, None]
+
+
+def mixture(points: Tensor, means: Tensor, scales: Tensor) -> Tensor:
+    distances = (((points[:, None] - means) * scales) ** 2).sum(dim=-1)
+    return (scales.log().sum(dim=-1) - 0.5 * distances).logsumexp(dim=1)

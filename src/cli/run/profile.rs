@@ -60,7 +60,7 @@ impl<'s> Profile<'s> {
                 reached: amount * kernel.calls as f64 / kernel.seconds / 1e9,
                 peak: peak / 1e9,
             };
-            let rates = match cost.is_guess {
+            let rates = match cost.is_guess || cost.may_skip_loops {
                 true => None,
                 false => Some([
                     rate(cost.flops, limits.flops(float)),

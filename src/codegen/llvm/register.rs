@@ -122,6 +122,11 @@ impl<'c> Builder<'c> {
         built(self.inner.build_shuffle_vector(a, b, positions, "")).into()
     }
 
+    /// The lanes that start `by` into the first of two whole vectors, and go on in the second.
+    pub fn between(&self, [first, second]: [Reg<'c>; 2], by: usize) -> Reg<'c> {
+        first.with(self.shuffle(first.raw, second.raw, by..by + first.width()))
+    }
+
     /// A vector's lanes, last first.
     pub(super) fn reverse(&self, vector: Reg<'c>) -> Reg<'c> {
         let count = vector.lanes.map_or(1, usize::from);

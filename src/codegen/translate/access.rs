@@ -29,7 +29,7 @@ impl<'c> Translator<'_, 'c> {
         }
     }
 
-    /// Makes all the accesses of a [square](super::squares), if this `position` is the one for that.
+    /// Makes all the accesses of a [square](super::neighbours::Joint::Square), if this `position` is the one for that.
     pub(super) fn access_square(&mut self, stmts: &[Stmt], square: &[usize], position: usize) {
         let stmt = &stmts[position];
         let is_store = matches!(stmt.op, Op::Store(..));
@@ -58,6 +58,31 @@ impl<'c> Translator<'_, 'c> {
             self.computed_on.insert(stmts[at].result());
             self.bind(stmts[at].result(), Datum::Register(vector));
         }
+    }
+
+    /// Makes a load [between](super::neighbours::Joint::Between) two others, and those that are missing.
+    pub(super) fn load_between(
+        &mut self,
+        stmt: &Stmt,
+        anchors: [&Stmt; 2],
+        is_missing: [bool; 2],
+        by: usize,
+    ) {
+        self.mark(stmt);
+        let access = stmt.op.access().expect("it is a load");
+        let elem = self.values.elem(access.base);
+        let lanes = self.values[stmt.result()].ty.lanes().expect("it is a vector");
+        for side in (0..2).filter(|&side| is_missing[side]) {
+            let distance = self.b.literal(side as i64 * i64::from(lanes) - by as i64);
+            let address = self.b.advance(self.locate(access).0, elem, distance, false);
+            self.computed_on.insert(anchors[side].result());
+            self.bind(
+                anchors[side].result(),
+                Datum::Register(self.b.load(address, elem, Some(lanes))),
+            );
+        }
+        let pair = anchors.map(|anchor| self.register(anchor.result()));
+        self.bind(stmt.result(), Datum::Register(self.b.between(pair, by)));
     }
 
     fn mask(&self, access: &Access) -> Option<Reg<'c>> {

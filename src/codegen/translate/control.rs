@@ -1,23 +1,32 @@
 //! Blocks, loops and branches.
 
-use super::squares::squares;
+use super::neighbours::{Joint, joints};
 use super::{Datum, Translator};
 use crate::codegen::llvm::{Phis, Raw, Reg, Role};
 use crate::codegen::plan::is_loop;
 use crate::codegen::sizes::Sizes;
 use crate::ir::ScalarOp::{Add, FloorDiv, Lt, Mul, Ne, Neg, Sub};
 use crate::ir::{Block, Elem, Fault, For, Mode, Op, Operand, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 impl<'c> Translator<'_, 'c> {
     /// Translates a block, and tells whether control comes out of its end.
     fn block(&mut self, block: &Block) -> bool {
-        let squares = squares(block, self.values);
-        let members = squares.iter().flat_map(|square| square.iter().map(move |&at| (at, square)));
-        let square_at: FxHashMap<_, _> = members.collect();
+        let joints = joints(block, self.values, self.b.target);
+        let mut loaded_early = FxHashSet::default();
         for (position, stmt) in block.stmts.iter().enumerate() {
-            match square_at.get(&position) {
-                Some(square) => self.access_square(&block.stmts, square, position),
+            match joints.get(&position) {
+                Some(Joint::Square(square)) => self.access_square(&block.stmts, square, position),
+                Some(&Joint::Between { anchors, by }) => {
+                    let is_missing = |at: usize| at > position && loaded_early.insert(at);
+                    self.load_between(
+                        stmt,
+                        anchors.map(|at| &block.stmts[at]),
+                        anchors.map(is_missing),
+                        by,
+                    )
+                }
+                None if loaded_early.contains(&position) => {}
                 None => self.statement(stmt),
             }
         }

@@ -4,7 +4,7 @@ mod access;
 mod calls;
 mod checks;
 mod control;
-mod squares;
+mod neighbours;
 mod storage;
 
 use super::abi::{Context, Counter, WORD};

@@ -120,8 +120,8 @@ fn log_sum_exp_terms(g: &mut Emitter, x: Tensor, axes: &[usize]) -> Result<[Tens
     let top = g.emit(top.abs().below(f64::INFINITY).select(top, 0.0))?;
     let is_top = g.emit(x.equals(top))?;
     let others = over.apply("sum", is_top.select(0.0, (x - top).exp()));
-    let ties = over.apply("sum", is_top.cast(Elem::I64)) - 1;
-    Ok([top, g.emit(call("log1p", [others + ties.cast(g.elem(x))]))?])
+    let ties = over.apply("sum", is_top.cast(g.elem(x))) - 1.0;
+    Ok([top, g.emit(call("log1p", [others + ties]))?])
 }
 
 fn log_sum_exp(g: &mut Emitter, x: Tensor, axes: &[usize], shape: Vec<Expr>) -> Result<Formula> {

@@ -1,5 +1,6 @@
 //! Keeps memory busy while a core computes on what is in cache, which the hardware cannot foresee.
 
+mod region;
 mod tiles;
 mod weights;
 

@@ -3,6 +3,7 @@
 use super::summary::Region;
 use super::{Model, Side, copies};
 use crate::analysis::Stride;
+use crate::target::Target;
 use crate::transform::{BRAIDED_VECTORS, LONG_CHAIN};
 
 /// Loads, and arithmetic ops, that a core starts in a cycle; and instructions of all kinds.
@@ -12,7 +13,7 @@ const ISSUE_WIDTH: f64 = 5.0;
 /// The cycles before an accumulator can be used again. With `PORTS` it gives the number of
 /// independent accumulators that keep a core busy.
 const LATENCY: f64 = 4.0;
-const BUSY_ACCUMULATORS: usize = (LATENCY * PORTS) as usize;
+pub const BUSY_ACCUMULATORS: usize = (LATENCY * PORTS) as usize;
 
 /// The cycles to enter and leave an inner loop, and to combine the lanes of one vector.
 const LOOP_CYCLES: f64 = 8.0;
@@ -37,8 +38,8 @@ pub const ALIASING_BYTES: i64 = 1024;
 const ROOMY_STREAMS: f64 = 16.0;
 const STREAM_CYCLES: f64 = 0.25;
 
-/// The slots of a vector load that slides by single elements, and so often spans two cache lines.
-const SLIDING_LOAD: f64 = 1.45;
+/// The further slots of a vector load that spans two cache lines.
+const SPLIT_LOAD: f64 = 0.9;
 
 /// What a vector at a stride of a few elements costs, in loads or stores with a shuffle each.
 const INTERLEAVED_PIECES: f64 = 3.0;
@@ -110,6 +111,8 @@ impl Model<'_> {
         let along = region.lanes.filter(|_| across.is_none()).map(f64::from);
         let vector = across.or(along.map(|lanes| (self.extents.len(), lanes)));
         let [mut loads, mut stores, mut arithmetic, mut traffic, mut streams] = [0.0; 5];
+        // A load that slides by single elements spans two lines as often as it is long.
+        let split = SPLIT_LOAD * self.target.vector_bytes as f64 / Target::CACHE_LINE as f64;
         for item in &region.items {
             let count = item.copies(tile);
             arithmetic += count * item.cycles;
@@ -142,7 +145,16 @@ impl Model<'_> {
             let is_sliding =
                 tile.last().is_some_and(|side| side.lanes.is_some() && item.slides_along(side));
             *if access.is_store { &mut stores } else { &mut loads } +=
-                count * pieces.max(if is_sliding { SLIDING_LOAD } else { 1.0 });
+                count * pieces.max(if is_sliding { 1.0 + split } else { 1.0 });
+            // A stencil cuts its other loads from the first, except at the end of a tile.
+            if let Some(side) = tile.last().filter(|side| side.lanes.is_some())
+                && access.trailing >> side.level & 1 == 1
+                && self
+                    .target
+                    .shuffles_lines(self.target.vector_bytes / usize::from(side.lanes.unwrap_or(1)))
+            {
+                traffic += count / side.copies() * split / PORTS;
+            }
             if vector.is_some_and(|(level, _)| access.strides[level] != Stride::Zero) {
                 // A neighbour along an outer level was loaded longer ago, and is further away now.
                 let remoteness =
@@ -154,7 +166,10 @@ impl Model<'_> {
         let sums: f64 = region.accumulators.iter().map(|&varies| copies(tile, varies)).sum();
         let latency = match sums as usize {
             0 => 0.0,
-            sums if region.is_free_reduction => LATENCY / interleave(sums, steps as i64) as f64,
+            // The terms of a window go into the same accumulators.
+            sums if region.is_free_reduction && terms_per_step(tile) == 1.0 => {
+                LATENCY / interleave(sums, steps as i64) as f64
+            }
             _ => LATENCY,
         };
         let issue = (loads + stores + arithmetic + 2.0) / ISSUE_WIDTH;

@@ -15,6 +15,7 @@ use crate::analysis::{Facts, Variance};
 use crate::ir::*;
 use crate::target::Target;
 use crate::transform::{Band, Window, vector_obstacle};
+use cycles::BUSY_ACCUMULATORS;
 use rustc_hash::FxHashSet;
 use summary::{Item, Region, most_live, only_reduction, slides};
 
@@ -25,8 +26,9 @@ const MOST_STENCIL_ROWS: i64 = 4;
 /// A side may have a vector or two more than this, if it then needs no edge.
 const MOST_VECTORS: i64 = 8;
 
-/// The most terms of a reduction that one step takes, to share loads.
+/// The most terms of a reduction that one step takes, to share loads among vectors and among rows.
 const MOST_WINDOW: i64 = 4;
+const MOST_ROW_WINDOW: i64 = 7;
 
 /// How much slower a tile may be, if its sides are sure to be filled.
 const PRICE_OF_CERTAINTY: f64 = 1.3;
@@ -197,19 +199,31 @@ impl<'a> Model<'a> {
         alike.find(|tile| tile.iter().all(is_safe)).unwrap_or(fastest).clone()
     }
 
-    /// A tile of vectors alone with a window, if all that they load slides along the reduction.
+    /// A tile with a window on its first side, if all the vectors that differ along that side slide
+    /// along the reduction.
     fn with_window(&self, tile: &[Side]) -> Option<Vec<Side>> {
-        let ([side], nest) = (tile, self.only_reduction?) else { return None };
-        let (var, stride) = (self.band.levels[side.level].axis.var, i64::from(side.lanes?));
+        let (side, inner, nest) = (tile.first()?, tile.last()?, self.only_reduction?);
+        let (var, stride) =
+            (self.band.levels[side.level].axis.var, i64::from(side.lanes.unwrap_or(1)));
+        let varies = |stmt: &Stmt, side: &Side| self.variance.of_stmt(stmt) >> side.level & 1 == 1;
         let loads =
-            nest.body.stmts.iter().filter(|it| self.variance.of_stmt(it) >> side.level & 1 == 1);
-        let loads: Vec<_> = loads.filter_map(|stmt| stmt.op.access()).collect();
+            nest.body.stmts.iter().filter(|it| it.op.access().is_some() && varies(it, side));
+        let loads: Vec<_> = loads.collect();
         let is_shared = |axis: &Axis| {
-            self.facts.is_bounded(axis) && loads.iter().all(|access| slides(access, var, axis.var))
+            let is_sliding = |load: &&Stmt| {
+                varies(load, inner) && load.op.access().is_some_and(|it| slides(it, var, axis.var))
+            };
+            self.facts.is_bounded(axis) && loads.iter().all(is_sliding)
         };
-        let axis = nest.axes.iter().rposition(is_shared).filter(|_| !loads.is_empty())?;
-        let count = (self.facts.trips(&nest.axes[axis]) / stride).min(MOST_WINDOW);
-        (count > 1).then(|| vec![Side { window: Some(Window { axis, stride, count }), ..*side }])
+        (inner.lanes.is_some() && !loads.is_empty()).then_some(())?;
+        let axis = nest.axes.iter().rposition(is_shared)?;
+        let terms = self.facts.trips(&nest.axes[axis]);
+        let count = match side.lanes {
+            Some(_) => (terms / stride).min(MOST_WINDOW),
+            None => (1..=MOST_ROW_WINDOW).rfind(|count| terms % count == 0)?,
+        };
+        let side = Side { window: Some(Window { axis, stride, count }), ..*side };
+        (count > 1).then(|| [&[side], &tile[1..]].concat())
     }
 
     fn vector_sides(&self, level: usize) -> Vec<Side> {
@@ -247,13 +261,20 @@ impl<'a> Model<'a> {
                 let sums: f64 =
                     region.accumulators.iter().map(|&varies| copies(tile, varies)).sum();
                 let arithmetic: f64 = region.items.iter().map(|item| item.cycles).sum();
-                if let ([side @ Side { window: Some(window), .. }], true) = (tile, sums > 0.0) {
-                    // Each term holds a broadcast, and each but one a load for the next vector.
-                    let held = |item: &Item| window.count - i64::from(item.slides_along(side));
-                    let held: i64 =
+                if let ([side @ Side { window: Some(window), .. }, others @ ..], true) =
+                    (tile, sums > 0.0)
+                {
+                    // Each term holds what the side shares, and each but one a load for its next copy.
+                    let held = |item: &Item| {
+                        (window.count - i64::from(item.slides_along(side))) as f64
+                            * copies(others, item.varies)
+                    };
+                    let held: f64 =
                         region.items.iter().filter(|it| it.access.is_some()).map(held).sum();
-                    return sums + held as f64 + arithmetic.min(4.0) - 1.0
-                        <= self.target.vector_registers as f64;
+                    let keeps_busy = side.lanes.is_some() || sums >= BUSY_ACCUMULATORS as f64;
+                    return keeps_busy
+                        && sums + held + arithmetic.min(4.0) - 1.0
+                            <= self.target.vector_registers as f64;
                 }
                 // While one row's loads are in use, those of the next are on their way.
                 let own_loads =

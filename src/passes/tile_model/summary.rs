@@ -7,6 +7,9 @@ use crate::ir::*;
 use crate::target::Target;
 use rustc_hash::FxHashSet;
 
+/// Adjacent loads are counted only this far, which keeps the time linear.
+const LONGEST_RECORD: i64 = 16;
+
 /// A statement, as the model sees it.
 pub struct Item {
     /// The levels that it varies with, as bits. The next bit is the reduction's last axis.
@@ -21,21 +24,21 @@ impl Item {
         self.access.as_ref().map_or(0, |access| access.trailing)
     }
 
-    /// The level along which it goes to the next element, if it is scattered along another.
+    /// The levels along which it goes to the next element or record, if it is scattered along another.
     pub fn crossing(&self) -> u32 {
-        let strides = self.access.iter().map(|access| &access.strides);
-        let scattered = strides.filter(|strides| strides.contains(&Stride::Other)).flatten();
-        scattered.zip(0..).filter(|it| *it.0 == Stride::Unit).map(|(_, level)| 1 << level).sum()
+        let scattered = self.access.iter().filter(|access| access.strides.contains(&Stride::Other));
+        scattered.map(|access| access.adjacent).sum()
     }
 
     /// The share of its copies that a tile moves in squares, which are transposed in registers.
     pub fn squared_share(&self, tile: &[Side]) -> f64 {
         match (&self.access, tile) {
-            (
-                Some(Movement { strides, square_side, .. }),
-                [rows, inner @ Side { lanes: Some(_), .. }],
-            ) if strides[rows.level] == Stride::Unit && strides[inner.level] == Stride::Other => {
-                (rows.size - rows.size % square_side) as f64 / rows.size as f64
+            (Some(access), [rows @ .., inner @ Side { lanes: Some(_), .. }])
+                if access.strides[inner.level] == Stride::Other =>
+            {
+                let adjacent = rows.iter().filter(|rows| access.adjacent >> rows.level & 1 == 1);
+                let run = access.record * adjacent.map(|rows| rows.size).product::<i64>();
+                (run - run % access.square_side) as f64 / run as f64
             }
             _ => 0.0,
         }
@@ -71,6 +74,10 @@ pub struct Movement {
     /// The levels along which its elements [alias](ALIASING_BYTES).
     pub aliasing: u32,
     pub square_side: i64,
+    /// How many adjacent elements the body loads with it, itself included, as of one record.
+    pub record: i64,
+    /// The levels along which it moves by just so many.
+    pub adjacent: u32,
     /// The levels along which it moves backward or by a few elements, which shuffles pick.
     pub interleaved: u32,
     /// The levels along which data, and not arithmetic, tells where it goes.
@@ -104,6 +111,7 @@ impl Model<'_> {
         let is_straight = region.accumulators.is_empty() && region.steps == 1.0;
         let loads = block.stmts.iter().filter(|stmt| is_straight && matches!(stmt.op, Op::Load(_)));
         let neighbours: FxHashSet<_> = loads.filter_map(|stmt| stmt.op.access()).collect();
+        let offsets = neighbours.iter().map(|access| (access.base, self.offset(access))).collect();
         let mut pending: Vec<_> = block.stmts.iter().map(|stmt| (stmt, true)).collect();
         while let Some((stmt, is_direct)) = pending.pop() {
             let along = inner.as_ref().map_or(0, |(_, variance)| variance.of_stmt(stmt));
@@ -133,12 +141,18 @@ impl Model<'_> {
                     let is_store = matches!(stmt.op, Op::Store(..));
                     let can_pack = is_direct && reduction.is_some() && !is_store;
                     let packing_cycles = can_pack.then(|| self.packing_cycles(access, varies));
+                    let record = if is_store { 1 } else { self.record(access, &offsets) };
                     let access = Movement {
+                        record,
+                        adjacent: self.stepping(access, |step| step == record)
+                            & !self.indirect(access),
                         is_store,
                         strides: levels.chain(along).collect(),
                         packing_cycles,
                         aliasing: self.aliasing(access),
-                        interleaved: self.interleaved(access),
+                        interleaved: self.stepping(access, |step| {
+                            step == -1 || Target::INTERLEAVED_STRIDES.contains(&step)
+                        }),
                         indirect: self.indirect(access),
                         square_side: Target::square_side(self.values.elem(access.base).bytes())
                             as i64,
@@ -213,12 +227,27 @@ impl Model<'_> {
         self.levels_where(aliases)
     }
 
-    fn interleaved(&self, access: &Access) -> u32 {
-        let offset = self.values[access.base].ty.offset(&access.indices);
-        let stride = |var| offset.coefficient(var)?.as_constant();
+    fn offset(&self, access: &Access) -> Expr {
+        self.values[access.base].ty.offset(&access.indices)
+    }
+
+    /// The levels along which an access moves by a constant number of elements that passes a test.
+    fn stepping(&self, access: &Access, test: impl Fn(i64) -> bool) -> u32 {
+        let offset = self.offset(access);
         self.levels_where(|var| {
-            stride(var).is_some_and(|it| it == -1 || Target::INTERLEAVED_STRIDES.contains(&it))
+            offset.coefficient(var).and_then(|it| it.as_constant()).is_some_and(&test)
         })
+    }
+
+    /// Adjacent loads are a stencil's, and no record, if the next iteration's overlap them.
+    fn record(&self, access: &Access, loaded: &FxHashSet<(Value, Expr)>) -> i64 {
+        let offset = self.offset(access);
+        let reach = |direction: i64| {
+            let is_loaded = |by: &i64| loaded.contains(&(access.base, &offset + by * direction));
+            (1..LONGEST_RECORD).take_while(is_loaded).count() as i64
+        };
+        let length = 1 + reach(-1) + reach(1);
+        if self.stepping(access, |step| (1..length).contains(&step)) == 0 { length } else { 1 }
     }
 
     fn indirect(&self, access: &Access) -> u32 {

@@ -1,4 +1,4 @@
-"""Ten more pipelines at odd sizes, written after the tuning, against the peers of `kernels`."""
+"""Ten more pipelines at odd sizes, against the peers of `kernels`."""
 
 from collections.abc import Iterator
 

@@ -1,15 +1,27 @@
-//! Finds strided vector accesses that lie side by side in memory. Each lane of such a *square* is
-//! one short run, so it moves whole, and is transposed in registers.
+//! Finds vector accesses that are cheaper together than alone, since they lie side by side in memory.
 
 use crate::analysis::may_fail;
 use crate::ir::{Access, Atom, Block, Elem, Expr, Op, Value, Values};
 use crate::target::Target;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 /// No more accesses are compared with each other, which keeps the time linear.
 const MOST_ACCESSES: usize = 64;
 
-/// What the accesses of a square have in common.
+/// How an access is made with its neighbours, which are given by their positions in the block.
+#[derive(Clone)]
+pub enum Joint {
+    /// Strided accesses, in the order of memory. Each lane of them is one short run, so it moves
+    /// whole, and is transposed in registers. The loads can all be made at the first of them, and
+    /// the stores at the last.
+    Square(Vec<usize>),
+    /// A load that starts `by` elements into one of two adjacent loads. As a shuffle of those it
+    /// spans no two cache lines. They can be made where it stands.
+    Between { anchors: [usize; 2], by: usize },
+}
+
+/// What neighbours have in common.
 #[derive(PartialEq)]
 struct Pattern {
     base: Value,
@@ -18,7 +30,7 @@ struct Pattern {
     offset: Expr,
     stride: Option<i64>,
     lanes: u16,
-    /// How many make a square.
+    /// How many make a square, or 1 for loads that are as long as a cache line.
     side: usize,
 }
 
@@ -26,7 +38,12 @@ struct Pattern {
 type Run = (Pattern, BTreeMap<i64, usize>);
 
 impl Pattern {
-    fn of(access: &Access, is_store: bool, values: &Values) -> Option<(Self, i64)> {
+    fn of(
+        access: &Access,
+        is_store: bool,
+        values: &Values,
+        target: &Target,
+    ) -> Option<(Self, i64)> {
         let ty = &values[access.base].ty;
         let lanes = access.indices.iter().find_map(|index| values.lanes_of(index))?;
         let offset = ty.offset(&access.indices);
@@ -38,8 +55,13 @@ impl Pattern {
             && values.lanes_of(&stride).or(values.lanes_of(&rest)).is_none();
         let stride = stride.as_constant();
         let interleaved = stride.filter(|stride| Target::INTERLEAVED_STRIDES.contains(stride));
-        let side =
-            interleaved.map_or(Target::square_side(ty.elem.bytes()), |stride| stride as usize);
+        let is_line = target.shuffles_lines(ty.elem.bytes())
+            && usize::from(lanes) == target.lanes(ty.elem.bytes());
+        let side = match interleaved {
+            Some(stride) => stride as usize,
+            None if stride == Some(1) && is_line && !is_store => 1,
+            None => Target::square_side(ty.elem.bytes()),
+        };
         let is_apart = stride.map_or(!is_store, |stride| stride.unsigned_abs() >= side as u64);
         let constant = offset.constant_term();
         let pattern =
@@ -55,19 +77,20 @@ impl Pattern {
     }
 }
 
-/// The squares of a block: the positions of each one's statements, in the order of memory. The loads
-/// of one can all be made at the first of them, and the stores at the last.
-pub fn squares(block: &Block, values: &Values) -> Vec<Vec<usize>> {
+/// The joints of a block, by the position of each access that has one.
+pub fn joints(block: &Block, values: &Values, target: &Target) -> FxHashMap<usize, Joint> {
     let (mut open, mut closed) = (Vec::<Run>::new(), Vec::new());
     for (position, stmt) in block.stmts.iter().enumerate() {
         let is_store = matches!(stmt.op, Op::Store(..));
         let Some(access) = stmt.op.access().filter(|access| access.in_bounds) else {
-            if !matches!(stmt.op, Op::Map(..) | Op::Splat(..)) || may_fail(stmt, values) {
+            if !matches!(stmt.op, Op::Map(..) | Op::Splat(..) | Op::Prefetch(..))
+                || may_fail(stmt, values)
+            {
                 closed.append(&mut open);
             }
             continue;
         };
-        let own = Pattern::of(access, is_store, values);
+        let own = Pattern::of(access, is_store, values, target);
         let ends = |(pattern, members): &mut Run| match &own {
             Some((own, constant)) if own == pattern => {
                 let overlaps =
@@ -87,12 +110,36 @@ pub fn squares(block: &Block, values: &Values) -> Vec<Vec<usize>> {
             closed.push(open.remove(0));
         }
     }
-    closed.iter().chain(&open).flat_map(cut).collect()
+    let join = |run: &Run| if run.0.side == 1 { shifted(run) } else { squares(run) };
+    closed.iter().chain(&open).flat_map(join).collect()
 }
 
-fn cut((pattern, members): &Run) -> Vec<Vec<usize>> {
+fn squares((pattern, members): &Run) -> Vec<(usize, Joint)> {
     let members: Vec<_> = members.iter().collect();
     let neighbours = members.chunk_by(|a, b| a.0.checked_add(1) == Some(*b.0));
     let squares = neighbours.flat_map(|neighbours| neighbours.chunks_exact(pattern.side));
-    squares.map(|square| square.iter().map(|member| *member.1).collect()).collect()
+    let joints = squares.flat_map(|square| {
+        let positions: Vec<_> = square.iter().map(|member| *member.1).collect();
+        square.iter().map(move |member| (*member.1, Joint::Square(positions.clone())))
+    });
+    joints.collect()
+}
+
+/// Of loads that overlap, the most that are whole vectors apart anchor the others.
+fn shifted((pattern, members): &Run) -> Vec<(usize, Joint)> {
+    let (lanes, starts) = (i64::from(pattern.lanes), Vec::from_iter(members.keys().copied()));
+    let mut joints = Vec::new();
+    for cluster in starts.chunk_by(|a, b| a.abs_diff(*b) < lanes as u64) {
+        let count = |phase: i64| cluster.iter().filter(|it| it.rem_euclid(lanes) == phase).count();
+        let phase = (0..lanes).rev().max_by_key(|&phase| count(phase)).unwrap_or(0);
+        let joint = |start: &i64| {
+            let by =
+                Some((start.rem_euclid(lanes) - phase).rem_euclid(lanes)).filter(|&by| by > 0)?;
+            let anchor = |distance: i64| members.get(&start.checked_add(distance)?).copied();
+            let anchors = [anchor(-by)?, anchor(lanes - by)?];
+            Some((members[start], Joint::Between { anchors, by: by as usize }))
+        };
+        joints.extend(cluster.iter().filter_map(joint));
+    }
+    joints
 }
