@@ -201,8 +201,25 @@ impl<'m, 'f> Search<'_, 'm, 'f> {
         levels.filter_map(|at| group.preceded_by(member, at, self.values, &is_local)).find(shares)
     }
 
+    /// Sizes that only the run can tell may be small, and tiles then cost parallelism. So they are
+    /// tiled only to shrink a matrix of two such sizes, as attention's scores are.
+    fn suits_open_sizes(&self, group: &Group) -> bool {
+        let is_static = |base: &Value| self.values[*base].ty.static_bytes().is_some();
+        let is_quadratic = |(&base, usage): (&Value, &Usage)| {
+            let sides = self.values.shape(base).last_chunk::<2>();
+            // An open size outside the matrix is a batch, often of 1.
+            let is_side = |(axis, _)| axis + 2 >= self.values.shape(base).len();
+            sides.is_some_and(|sides| sides.iter().all(|side| side.constant_limit().is_none()))
+                && self.survey.is_private(base, usage)
+                && (group.open_rows.is_none() || usage.private_axis().is_some_and(is_side))
+        };
+        group.usage.keys().all(is_static) && group.open_rows.is_none()
+            || group.usage.iter().any(is_quadratic)
+    }
+
     /// The rows of a tile and the gain, if the group is complete and has one to speak of.
     fn rate(&self, group: &Group) -> Option<(i64, f64)> {
+        self.suits_open_sizes(group).then_some(())?;
         let cache = self.target.l2_bytes as f64;
         let (mut dealt, mut common, mut saved, mut fewest) = (0.0, 0.0, 0.0, 1);
         for (&base, usage) in &group.usage {
@@ -221,8 +238,9 @@ impl<'m, 'f> Search<'_, 'm, 'f> {
                 let moved = if self.survey.is_private(base, usage) { 0.0 } else { bytes };
                 saved += touched.iter().sum::<f64>() - moved;
                 let ty = &self.values[base].ty;
-                let is_column =
-                    axis > 0 && axis + 1 == ty.rank() && ty.static_bytes()? as f64 > cache;
+                let is_column = axis > 0
+                    && axis + 1 == ty.rank()
+                    && ty.static_bytes().is_none_or(|it| it as f64 > cache);
                 let runs = bytes / (group.rows as usize * ty.elem.bytes()) as f64;
                 let least = if runs > FOLLOWED_RUNS { LONG_RUN_BYTES } else { ADJACENT_BYTES };
                 fewest = fewest.max(if is_column { (least / ty.elem.bytes()) as i64 } else { 1 });

@@ -91,8 +91,11 @@ fn large_siblings(
 
 /// A reduction of straight-line terms along one axis.
 struct Sweep<'s> {
-    /// What must be the same in its siblings. With other indices a register tile would share less.
-    kind: (Combiner, &'s Type, [&'s Expr; 2], FxHashSet<Value>),
+    combiner: Combiner,
+    ty: &'s Type,
+    bounds: [&'s Expr; 2],
+    /// The outer indices that it depends on.
+    indices: FxHashSet<Value>,
     /// The tensors that it goes through.
     swept: FxHashSet<Value>,
     size: usize,
@@ -110,24 +113,30 @@ impl<'s> Sweep<'s> {
         let swept = accesses.filter(|it| it.indices.iter().any(|index| index.uses(axis.var)));
         let ty = &values[*stmt.results.first()?].ty;
         Some(Self {
-            kind: (*combiner, ty, [&axis.start, &axis.end], indices.collect()),
+            combiner: *combiner,
+            ty,
+            bounds: [&axis.start, &axis.end],
+            indices: indices.collect(),
             swept: swept.map(|access| access.base).collect(),
             size: body.stmts.len(),
         })
     }
+
+    /// Whether one loop for both would load no more than one of them does. With other indices, a
+    /// register tile would share less.
+    fn is_sibling(&self, other: &Self) -> bool {
+        (self.combiner, self.ty, self.bounds, &self.indices)
+            == (other.combiner, other.ty, other.bounds, &other.indices)
+            && !self.swept.is_disjoint(&other.swept)
+            && (self.swept.is_subset(&other.swept) || self.swept.is_superset(&other.swept))
+            && self.size + other.size <= MOST_TERM_STATEMENTS
+    }
 }
 
-/// The position of a reduction that goes through all of the same tensors, or only through those.
 fn row_sibling(first: &Stmt, later: &[Stmt], values: &Values) -> Option<usize> {
     let own = Sweep::of(first, values)?;
-    let is_sibling = |other: Sweep| {
-        let shared = own.swept.intersection(&other.swept).count();
-        own.kind == other.kind
-            && shared == own.swept.len().min(other.swept.len()).max(1)
-            && own.size + other.size <= MOST_TERM_STATEMENTS
-    };
-    let mut candidates = ready(first, later, values).into_iter();
-    candidates.find(|it| Sweep::of(it.1, values).is_some_and(is_sibling)).map(|it| it.0)
+    let is_sibling = |stmt| Sweep::of(stmt, values).is_some_and(|other| own.is_sibling(&other));
+    ready(first, later, values).into_iter().find(|it| is_sibling(it.1)).map(|it| it.0)
 }
 
 /// Gives a reduction the terms and the results of its sibling too.

@@ -111,7 +111,8 @@ def test_a_pickle_runs_on_a_cpu_that_lacks_the_sender_s_instructions():
     module, x = torsh_opt.compile(TOTAL), np.ones(100, np.float32)
     assert module(x) == 100
     receive = "module, x = pickle.load(sys.stdin.buffer); print(module(x))"
-    older = ["qemu-x86_64", "-cpu", "Nehalem"]
+    # NumPy's OpenBLAS may be set to use this machine's kernels.
+    older = ["env", "OPENBLAS_CORETYPE=Nehalem", "qemu-x86_64", "-cpu", "Nehalem"]
     assert python(receive, within=older, input=pickle.dumps((module, x))) == 100
 
 

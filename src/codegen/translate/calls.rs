@@ -110,16 +110,14 @@ impl<'a, 'c> Translator<'a, 'c> {
             self.span = it.span;
             self.aligned_room(Home::Slot(it.slot), self.byte_count(it.bytes), it.alignment)
         });
-        for (position, stmt) in func.body.stmts.iter().enumerate() {
-            match (&stmt.op, range) {
-                (Op::For(each), &[first, end]) => {
-                    self.span = stmt.span;
-                    self.mark(stmt);
-                    self.iterate(each, [first, end].map(|it| Reg::new(it, Elem::U64, None)), &[])
-                }
-                _ => self.timed_statement(position, stmt),
+        self.statements(&func.body, |this, position, stmt| match (&stmt.op, range) {
+            (Op::For(each), &[first, end]) => {
+                this.span = stmt.span;
+                this.mark(stmt);
+                this.iterate(each, [first, end].map(|it| Reg::new(it, Elem::U64, None)), &[])
             }
-        }
+            _ => this.timed_statement(position, stmt),
+        });
         if func.body.any(&mut |stmt| stmt.op.access().is_some_and(|access| access.streams)) {
             self.b.finish_streams();
         }

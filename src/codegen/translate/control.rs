@@ -6,30 +6,35 @@ use crate::codegen::llvm::{Phis, Raw, Reg, Role};
 use crate::codegen::plan::is_loop;
 use crate::codegen::sizes::Sizes;
 use crate::ir::ScalarOp::{Add, FloorDiv, Lt, Mul, Ne, Neg, Sub};
-use crate::ir::{Block, Elem, Fault, For, Mode, Op, Operand, Value};
+use crate::ir::{Block, Elem, Fault, For, Mode, Op, Operand, Stmt, Value};
 use rustc_hash::FxHashSet;
 
 impl<'c> Translator<'_, 'c> {
-    /// Translates a block, and tells whether control comes out of its end.
-    fn block(&mut self, block: &Block) -> bool {
+    /// Makes the accesses of a block that go together, and leaves each other statement to `alone`.
+    pub(super) fn statements(
+        &mut self,
+        block: &Block,
+        mut alone: impl FnMut(&mut Self, usize, &Stmt),
+    ) {
         let joints = joints(block, self.values, self.b.target);
         let mut loaded_early = FxHashSet::default();
         for (position, stmt) in block.stmts.iter().enumerate() {
             match joints.get(&position) {
                 Some(Joint::Square(square)) => self.access_square(&block.stmts, square, position),
                 Some(&Joint::Between { anchors, by }) => {
-                    let is_missing = |at: usize| at > position && loaded_early.insert(at);
-                    self.load_between(
-                        stmt,
-                        anchors.map(|at| &block.stmts[at]),
-                        anchors.map(is_missing),
-                        by,
-                    )
+                    let missing = anchors.map(|at| at > position && !loaded_early.contains(&at));
+                    loaded_early.extend(anchors);
+                    self.load_between(stmt, anchors.map(|at| &block.stmts[at]), missing, by)
                 }
                 None if loaded_early.contains(&position) => {}
-                None => self.statement(stmt),
+                None => alone(self, position, stmt),
             }
         }
+    }
+
+    /// Translates a block, and tells whether control comes out of its end.
+    fn block(&mut self, block: &Block) -> bool {
+        self.statements(block, |this, _, stmt| this.statement(stmt));
         self.span = block.exit.span;
         if block.exit.returns {
             self.give_results(&block.exit);

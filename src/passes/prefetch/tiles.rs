@@ -139,7 +139,10 @@ impl<'s> Site<'s> {
                 let trips = facts.trips(axis).max(1);
                 (step, steps) = (step * trips + axis.var - &axis.start, steps.checked_mul(trips)?);
             }
-            let has_lanes = !matches!(&stmt.op, Op::For(each) if each.mode != Mode::Vector);
+            let has_lanes = match &stmt.op {
+                Op::For(each) => each.mode == Mode::Vector,
+                _ => true,
+            };
             let body = &mut stmt.op.blocks_mut()[0];
             match body.stmts.iter().position(|inner| axes_of(inner).is_some()) {
                 Some(inner) if steps < enough && !has_lanes => stmt = &mut body.stmts[inner],

@@ -33,7 +33,7 @@ fn small(expr: &Expr) -> Option<i64> {
 }
 
 impl<'f> Member<'f> {
-    /// Reads a statement as one, if all that it touches has a constant size.
+    /// Reads a statement as one.
     pub fn of(stmt: &'f Stmt, values: &Values) -> Option<Self> {
         let (mut axes, mut inner) = (Vec::new(), Some(stmt));
         while let Some(Stmt { op: Op::For(each), .. }) = inner
@@ -74,16 +74,11 @@ impl<'f> Member<'f> {
             .filter(|(base, all)| all.len() != uses[base])
             .for_each(|it| it.1.clear());
         let Effects { writes, may_fail, .. } = Effects::of(stmt, values);
-        let is_static = accesses.keys().all(|&base| values[base].ty.static_bytes().is_some());
-        (is_static && !may_fail).then_some(Self {
-            stmt,
-            axes,
-            accesses,
-            writes,
-            stores,
-            inner_axes,
-        })
+        (!may_fail).then_some(Self { stmt, axes, accesses, writes, stores, inner_axes })
     }
+
+    /// What a size that only the run can tell is taken for. Tiles matter only if it is large.
+    pub const GUESSED_SIZE: i64 = 4096;
 
     /// Whether it can as well come after a statement that follows it.
     pub fn can_pass(&self, effects: &Effects) -> bool {
@@ -111,7 +106,7 @@ impl<'f> Member<'f> {
             spans
                 .reduce(f64::max)
                 .unwrap_or(f64::INFINITY)
-                .clamp(0.0, size.constant_term().max(0) as f64)
+                .clamp(0.0, size.as_constant().unwrap_or(Self::GUESSED_SIZE).max(0) as f64)
         };
         let elements: f64 = values.shape(base).iter().enumerate().map(extent).product();
         elements * values.elem(base).bytes() as f64
@@ -126,6 +121,12 @@ impl<'f> Member<'f> {
     /// The iterations of a level. No level is as good as one that runs from 0 to 1.
     pub(super) fn range(&self, level: Option<usize>) -> Option<Range<i64>> {
         level.map_or(Some(0..1), |level| constant_range(self.axes[level]))
+    }
+
+    /// The end of a level that runs from 0, if only the run can tell it.
+    pub(super) fn open_end(&self, level: Option<usize>) -> Option<&'f Expr> {
+        let Axis { start, end, .. } = self.axes[level?];
+        (start.is(0) && end.as_constant().is_none()).then_some(end)
     }
 
     /// The constant by which an index exceeds the variable of a level.

@@ -16,14 +16,17 @@ use crate::ir::*;
 use crate::target::Target;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// Bands that take their rows a tile at a time.
 #[derive(Clone, Default)]
 pub struct Group<'m, 'f> {
     /// The bands, the last first.
     pub roles: Vec<Role<'m, 'f>>,
-    /// How many rows the last has.
+    /// How many rows the last has, or a guess.
     pub rows: i64,
+    /// That number, if only the run can tell it. Every band then has just those rows.
+    pub open_rows: Option<&'f Expr>,
     /// How they use each tensor and buffer.
     pub usage: BTreeMap<Value, Usage>,
 }
@@ -78,20 +81,30 @@ impl Usage {
     }
 }
 
-impl Role<'_, '_> {
-    /// Whether the tiles of so many `rows` run each iteration once.
-    fn is_exact(&self, rows: i64) -> bool {
-        let (Reach { scale, low, high }, range) = (self.window, self.member.range(self.level));
-        low == high && range == Some(low..scale * rows + high)
-    }
-}
-
 impl<'m, 'f> Group<'m, 'f> {
     /// A group of one band, with that `level` as its rows.
     pub fn ending_in(member: &'m Member<'f>, level: usize, values: &Values) -> Option<Self> {
-        let range = member.range(Some(level))?;
-        let empty = Self { rows: range.end - range.start, ..Self::default() };
+        let open_rows = member.open_end(Some(level));
+        let rows = match open_rows {
+            Some(_) => Member::GUESSED_SIZE,
+            None => member.range(Some(level)).map(|range| range.end - range.start)?,
+        };
+        let empty = Self { rows, open_rows, ..Self::default() };
         empty.preceded_by(member, Some(level), values, &|_| false)
+    }
+
+    /// The iterations of a band's level, where open rows count as their guess.
+    fn range(&self, member: &Member, level: Option<usize>) -> Option<Range<i64>> {
+        match self.open_rows {
+            Some(rows) => (member.open_end(level) == Some(rows)).then_some(0..self.rows),
+            None => member.range(level),
+        }
+    }
+
+    /// Whether the tiles run each iteration of a band once.
+    fn is_exact(&self, role: &Role) -> bool {
+        let Reach { scale, low, high } = role.window;
+        low == high && self.range(role.member, role.level) == Some(low..scale * self.rows + high)
     }
 
     /// The group with one more band before the others, if the tiles can still be independent.
@@ -103,7 +116,7 @@ impl<'m, 'f> Group<'m, 'f> {
         values: &Values,
         is_local: &impl Fn(Value) -> bool,
     ) -> Option<Self> {
-        let range = member.range(level).filter(|_| self.rows > 0)?;
+        let range = self.range(member, level).filter(|_| self.rows > 0)?;
         let count = range.end - range.start;
         let even = (count > 0 && count % self.rows == 0)
             .then(|| Reach::new(count / self.rows, range.start, range.start));
@@ -116,7 +129,7 @@ impl<'m, 'f> Group<'m, 'f> {
                 usage.can_be_shared() || is_local(base) && usage.private_axis().is_some()
             })
         };
-        let windows = needed.chain(even.flatten());
+        let windows = needed.filter(|_| self.open_rows.is_none()).chain(even.flatten());
         windows.map(|window| self.with(Role { member, level, window }, values)).find(is_sound)
     }
 
@@ -152,7 +165,7 @@ impl<'m, 'f> Group<'m, 'f> {
             usage.users += 1;
             if member.writes.contains(&base) {
                 usage.is_stored = true;
-                usage.is_stored_once &= role.is_exact(self.rows);
+                usage.is_stored_once &= self.is_exact(&role);
             }
             let follows_rows = |access: &&Access| {
                 let row = level.map(|level| member.axes[level].var);
@@ -166,7 +179,8 @@ impl<'m, 'f> Group<'m, 'f> {
     /// Appends the loop over tiles of `size` rows. Each tile makes its own piece of the `private`
     /// buffers, which are given with their allocations.
     pub fn emit(&self, b: &mut Builder, size: i64, private: &[(Value, &Alloc)]) {
-        let whole = b.axis("row", 0, self.rows);
+        let whole = b.axis("row", 0, self.open_rows.cloned().unwrap_or(self.rows.into()));
+        let longest = self.open_rows.map_or(size.into(), |rows| rows.at_most(size));
         let (tiles, rows) = b.split_axis(&whole, size, ["tile", "in"]);
         let first = Expr::from(tiles.var) * size;
         let is_private = |buffer: &Value| private.iter().any(|it| it.0 == *buffer);
@@ -183,19 +197,24 @@ impl<'m, 'f> Group<'m, 'f> {
             }
             false => !role.member.writes.iter().any(is_private),
         };
-        let (origin, count) =
-            match self.rows % size > 0 && self.rows > size && self.roles.iter().all(is_separate) {
-                true => (first.at_most(self.rows - size), size.into()),
-                false => (first.clone(), rows.end.clone()),
-            };
+        let (origin, count) = match self.open_rows.is_none()
+            && self.rows % size > 0
+            && self.rows > size
+            && self.roles.iter().all(is_separate)
+        {
+            true => (first.at_most(self.rows - size), size.into()),
+            false => (first.clone(), rows.end.clone()),
+        };
         b.loops(&[tiles], Mode::Parallel, |b| {
             let mut pieces = FxHashMap::default();
             for &(buffer, alloc) in private {
                 let (axis, reach) = self.usage[&buffer].private_axis().expect("it can be cut down");
                 let mut shape = alloc.shape.to_vec();
-                shape[axis] = reach.length(&size.into());
-                if let [_, .., last] = &mut shape[..] {
-                    *last = aligned_length(last.constant_term(), b.values.elem(buffer)).into();
+                shape[axis] = reach.length(&longest);
+                if let [_, .., last] = &mut shape[..]
+                    && let Some(length) = last.as_constant()
+                {
+                    *last = aligned_length(length, b.values.elem(buffer)).into();
                 }
                 let piece = b.alloc(b.values.elem(buffer), shape, alloc.zeroed);
                 b.values[piece].name = b.values[buffer].name.clone();
@@ -222,7 +241,7 @@ impl<'m, 'f> Group<'m, 'f> {
 
     /// Appends what a `band` does for `count` rows from the `first`.
     fn emit_role(&self, b: &mut Builder, role: &Role, mut band: Band, first: &Expr, count: &Expr) {
-        let range = role.member.range(role.level).expect("its rows are counted");
+        let range = self.range(role.member, role.level).expect("its rows are counted");
         let (origin, Reach { scale, low, high }) = (role.window.start(first), role.window);
         let (mut start, mut end) = (Expr::from(0), role.window.length(count));
         if low < range.start {
