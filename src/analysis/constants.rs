@@ -44,9 +44,13 @@ impl ConstantPart {
         for (stmt, (free, effects)) in func.body.stmts.iter().zip(summaries) {
             let has_constant_inputs = free.iter().all(|value| part.values.contains(value));
             behind_check |= effects.may_return || has_constant_inputs && effects.may_fail;
+            // No constant holds a vector, so what makes one is run again, as a load is.
+            let is_repeated = matches!(stmt.op, Op::Load(_))
+                || stmt.results.iter().any(|&result| func.values[result].ty.lanes().is_some());
             let is_constant = matches!(stmt.op, Op::Const(_))
                 || has_constant_inputs
                     && !behind_check
+                    && (!is_repeated || effects.writes.is_empty())
                     && !effects.writes.iter().any(|buffer| seen_by_rest.contains(buffer))
                     && stmt.results.iter().all(|result| {
                         // A buffer of rank 0 would come back as a scalar, which cannot be loaded from.
@@ -57,6 +61,7 @@ impl ConstantPart {
                     });
             if is_constant {
                 part.values.extend(&stmt.results);
+                seen_by_rest.extend(effects.reads.iter().copied().filter(|_| is_repeated));
             } else {
                 seen_by_rest.extend(free.iter().copied());
                 spoiled.extend(effects.writes.iter().filter(|buffer| part.values.remove(buffer)));

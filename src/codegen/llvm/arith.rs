@@ -120,6 +120,10 @@ impl<'c> Builder<'c> {
                 Raw::VectorValue(vector) => built(self.inner.build_float_neg(vector, "")).into(),
                 scalar => built(self.inner.build_float_neg(scalar.into_float_value(), "")).into(),
             }),
+            // On AArch64, LLVM would fold a later negation into it, and lose the sign of a zero.
+            Fma if a.lanes.is_none() && !self.has("sse2") => {
+                a.with(self.intrinsic("llvm.arithmetic.fence", &[intrinsic("llvm.fma").raw]))
+            }
             Fma => intrinsic("llvm.fma"),
             Abs => intrinsic("llvm.fabs"),
             Floor => intrinsic("llvm.floor"),
