@@ -183,3 +183,67 @@ def excitation(x: Array, weight: Array, squeeze: Array, excite: Array) -> Array:
 def mixture(points: Array, means: Array, scales: Array) -> Array:
     distances = (((points[:, None] - means) * scales) ** 2).sum(axis=-1)
     return jax.nn.logsumexp(jnp.log(scales).sum(axis=-1) - 0.5 * distances, axis=1)
+
+
+def smoothed_entropy(logits: Array, targets: Array) -> Array:
+    smoothed = 0.9 * targets + 0.1 / logits.shape[1]
+    return -(smoothed * jax.nn.log_softmax(logits)).sum(axis=1)
+
+
+def style_transfer(content: Array, style: Array) -> Array:
+    def moments(x: Array) -> tuple[Array, Array]:
+        mean = x.mean(axis=(2, 3), keepdims=True)
+        return mean, jnp.sqrt(((x - mean) ** 2).mean(axis=(2, 3), keepdims=True) + 1e-5)
+
+    (mean, deviation), (new_mean, new_deviation) = moments(content), moments(style)
+    return jax.nn.leaky_relu((content - mean) / deviation * new_deviation + new_mean, 0.2)
+
+
+def best_cosine(queries: Array, keys: Array) -> Array:
+    def normalize(x: Array) -> Array:
+        return x / jnp.maximum(jnp.sqrt((x * x).sum(axis=1, keepdims=True)), 1e-12)
+
+    return (normalize(queries) @ normalize(keys).T).max(axis=1)
+
+
+def lennard_jones(positions: Array) -> Array:
+    squares = ((positions[:, None] - positions[None]) ** 2).sum(axis=-1) + 0.8
+    sixth = (1 / squares) ** 3
+    return jnp.where(squares < 6.25, 4 * (sixth * sixth - sixth), 0).sum(axis=1)
+
+
+def haversine(start: Array, end: Array) -> Array:
+    half = jnp.sin((end - start) / 2) ** 2
+    return 12742 * jnp.sqrt(half[:, 0] + jnp.cos(start[:, 0]) * jnp.cos(end[:, 0]) * half[:, 1])
+
+
+def tone_map(image: Array, colours: Array) -> Array:
+    linear = jax.nn.relu(image @ colours)
+    return jnp.minimum(jnp.sqrt(linear / (1 + linear.mean(axis=-1, keepdims=True))), 1)
+
+
+def similarity(a: Array, b: Array) -> Array:
+    def local(x: Array) -> Array:
+        total: Array = lax.reduce_window(x, 0.0, lax.add, (1, 1, 3, 3), (1, 1, 1, 1), "VALID")
+        return total / 9
+
+    mean_a, mean_b = local(a), local(b)
+    squares, product = mean_a**2 + mean_b**2, mean_a * mean_b
+    above = (2 * product + 1e-4) * (2 * (local(a * b) - product) + 9e-4)
+    return above / ((squares + 1e-4) * (local(a * a) + local(b * b) - squares + 9e-4))
+
+
+def wave_step(now: Array, before: Array, speed: Array) -> Array:
+    inner = (slice(1, -1),) * 3
+    around = now[2:, 1:-1, 1:-1] + now[:-2, 1:-1, 1:-1] + now[1:-1, 2:, 1:-1]
+    around = around + now[1:-1, :-2, 1:-1] + now[1:-1, 1:-1, 2:] + now[1:-1, 1:-1, :-2]
+    return 2 * now[inner] - before[inner] + speed[inner] ** 2 * (around - 6 * now[inner])
+
+
+def linear_attention(q: Array, k: Array, v: Array) -> Array:
+    q, k = jax.nn.elu(q) + 1, jax.nn.elu(k) + 1
+    return q @ (k.mT @ v) / (q * k.sum(axis=-2, keepdims=True)).sum(-1, keepdims=True)
+
+
+def sine_network(points: Array, first: Array, second: Array, last: Array) -> Array:
+    return jnp.sin(jnp.sin(points @ first) @ second) @ last

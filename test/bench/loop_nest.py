@@ -27,8 +27,9 @@ PRELUDE = """\
 #define max(a, b) ((a) >= (b) ? (a) : (b))
 #define min(a, b) ((a) <= (b) ? (a) : (b))
 #define shr(a, b) ((a) >> (b))
-double sqrt(double), exp(double), pow(double, double), fabs(double);
-float sqrtf(float), expf(float), powf(float, float), fabsf(float);
+#define abs(a) _Generic(a, double: __builtin_fabs, float: __builtin_fabsf, int: __builtin_abs)(a)
+double sqrt(double), exp(double), pow(double, double);
+float sqrtf(float), expf(float), powf(float, float);
 """
 FUNCTION = re.compile(r"func @main\((?P<params>.*?)\) \{(?P<body>.*)", re.DOTALL)
 # Applied in this order to the body, once its `%` signs are gone.
@@ -36,7 +37,6 @@ REWRITES = [
     (r"for (\w+) in (.+)\.\.(.+) reverse \{", r"for (long \1 = \3 - 1; \1 >= \2; \1--) {"),
     (r"for (\w+) in (.+)\.\.(.+) \{", r"for (long \1 = \2; \1 < \3; \1++) {"),
     (r"if (.+) \{", r"if (\1) {"),
-    (r"\babs\(", "fabs("),
     (rf"\b({'|'.join(C_TYPES)})\(", r"(\1)("),
     (r"^( *)(\w+) = (?!alloc)", r"\1const __auto_type \2 = "),
     (r"(\w+) = alloc\(\) : mut (\w+)\[\]", r"\2 \1 = 0"),
@@ -85,7 +85,7 @@ def to_c(text: str, sizes: Sizes) -> str:
     for pattern, replacement in REWRITES:
         body = re.sub(pattern, replacement, body, flags=re.MULTILINE)
     if any(param.elem == "f32" for param in params(text)):
-        body = re.sub(r"\b(\d+\.\d+(e\d+)?|sqrt|exp|pow|fabs)\b", r"\1f", body)
+        body = re.sub(r"\b(\d+\.\d+(e\d+)?|sqrt|exp|pow)\b", r"\1f", body)
     arguments = ", ".join(param.in_c() for param in params(text) if param.name not in sizes)
     return "\n".join(
         [

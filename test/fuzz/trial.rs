@@ -14,6 +14,9 @@ use torsh_opt::{codegen, data, jit, syntax, transform};
 const LONG_TEXT: usize = 16 << 10;
 const LONG_ODDS: u64 = 4;
 
+/// The option that says how much work makes a pass act.
+const LEAST_WORK: &str = "flops-per-byte";
+
 /// Something that a trial runs.
 enum Step {
     /// A pass or a level, as `-passes=` names it.
@@ -60,7 +63,7 @@ impl Trial {
         let mut mutated = Vec::new();
         for pass in Pipeline::level(3).passes() {
             mutated.extend(dice.percent(20).then(any));
-            mutated.extend(dice.percent(80).then_some(Step::Plain(pass.name)));
+            mutated.extend(dice.percent(80).then(|| eager_step(pass)));
         }
         // Options name the loops as they were written, which other passes soon replace.
         let directed = dice.shuffled(passes::all().iter().filter(|pass| pass.directed.is_some()));
@@ -256,6 +259,14 @@ fn random_pass(dice: &Dice) -> Pass {
     dice.weighted(&passes::all().iter().map(odds).collect::<Vec<_>>())
 }
 
+/// A pass, told to act however little work there is, if it can be told so.
+fn eager_step(pass: &Pass) -> Step {
+    match pass.options.contains(&LEAST_WORK) {
+        true => Step::Directed(format!("{}<{LEAST_WORK}=0>", pass.name)),
+        false => Step::Plain(pass.name),
+    }
+}
+
 /// A pass, perhaps with options: neighbouring loops of the case, a parameter, or small numbers.
 fn random_step(dice: &Dice, case: &Case, pass: Pass) -> Step {
     let words: Vec<_> = case.text.split_whitespace().collect();
@@ -277,7 +288,7 @@ fn random_step(dice: &Dice, case: &Case, pass: Pass) -> Step {
         let values = match key {
             "func" | Options::ANY_KEY => return None,
             "cache" | "rank" if pass.options.len() > 1 => return None,
-            "flops-per-byte" => vec!["0"],
+            LEAST_WORK => vec!["0"],
             "loop" if pass.options.contains(&"loops") => return None,
             "loop" => named[..1].to_vec(),
             "loops" => named.clone(),

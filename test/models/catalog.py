@@ -265,6 +265,39 @@ KERNELS = [
         {"means": normal(17, 13), "scales": uniform(17, 13, low=0.5, high=1.5)},
         points=normal(20011, 13),
     ),
+    kernel(
+        "smoothed_entropy", logits=normal(1543, 1291), targets=uniform(1543, 1291, low=0, high=1e-3)
+    ),
+    kernel("style_transfer", content=normal(2, 70, 83, 101), style=normal(2, 70, 59, 67)),
+    kernel("best_cosine", queries=normal(2011, 27), keys=normal(3019, 27)),
+    kernel("lennard_jones", positions=uniform(2531, 3, low=0, high=12)),
+    kernel(
+        "haversine",
+        start=uniform(700001, 2, low=-1.5, high=1.5),
+        end=uniform(700001, 2, low=-1.5, high=1.5),
+    ),
+    kernel(
+        "tone_map",
+        {"colours": uniform(3, 3, low=0.1, high=0.6)},
+        image=uniform(757, 1013, 3, low=0, high=4),
+    ),
+    kernel(
+        "similarity",
+        a=uniform(1, 3, 509, 761, low=0, high=1),
+        b=uniform(1, 3, 509, 761, low=0, high=1),
+    ),
+    kernel(
+        "wave_step",
+        now=normal(101, 113, 127),
+        before=normal(101, 113, 127),
+        speed=uniform(101, 113, 127, low=0.1, high=0.5),
+    ),
+    kernel("linear_attention", **{name: normal(7, 3001, 24) for name in "qkv"}),
+    kernel(
+        "sine_network",
+        {"first": normal(3, 44), "second": normal(44, 44, deviation=0.2), "last": normal(44, 1)},
+        points=normal(50021, 3),
+    ),
 ]
 
 BY_NAME = {model.name: model for model in MODELS + KERNELS}

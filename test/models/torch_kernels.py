@@ -181,3 +181,63 @@ def excitation(x: Tensor, weight: Tensor, squeeze: Tensor, excite: Tensor) -> Te
 def mixture(points: Tensor, means: Tensor, scales: Tensor) -> Tensor:
     distances = (((points[:, None] - means) * scales) ** 2).sum(dim=-1)
     return (scales.log().sum(dim=-1) - 0.5 * distances).logsumexp(dim=1)
+
+
+def smoothed_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    smoothed = 0.9 * targets + 0.1 / logits.shape[1]
+    return -(smoothed * logits.log_softmax(dim=1)).sum(dim=1)
+
+
+def style_transfer(content: Tensor, style: Tensor) -> Tensor:
+    def moments(x: Tensor) -> tuple[Tensor, Tensor]:
+        mean = x.mean(dim=(2, 3), keepdim=True)
+        return mean, (((x - mean) ** 2).mean(dim=(2, 3), keepdim=True) + 1e-5).sqrt()
+
+    (mean, deviation), (new_mean, new_deviation) = moments(content), moments(style)
+    return functional.leaky_relu((content - mean) / deviation * new_deviation + new_mean, 0.2)
+
+
+def best_cosine(queries: Tensor, keys: Tensor) -> Tensor:
+    return (functional.normalize(queries, dim=1) @ functional.normalize(keys, dim=1).T).amax(dim=1)
+
+
+def lennard_jones(positions: Tensor) -> Tensor:
+    squares = ((positions[:, None] - positions[None]) ** 2).sum(dim=-1) + 0.8
+    sixth = (1 / squares) ** 3
+    return torch.where(squares < 6.25, 4 * (sixth * sixth - sixth), 0).sum(dim=1)
+
+
+def haversine(start: Tensor, end: Tensor) -> Tensor:
+    half = ((end - start) / 2).sin() ** 2
+    return 12742 * (half[:, 0] + start[:, 0].cos() * end[:, 0].cos() * half[:, 1]).sqrt()
+
+
+def tone_map(image: Tensor, colours: Tensor) -> Tensor:
+    linear = (image @ colours).relu()
+    return (linear / (1 + linear.mean(dim=-1, keepdim=True))).sqrt().clamp(max=1)
+
+
+def similarity(a: Tensor, b: Tensor) -> Tensor:
+    def local(x: Tensor) -> Tensor:
+        return functional.avg_pool2d(x, 3, stride=1)
+
+    mean_a, mean_b = local(a), local(b)
+    squares, product = mean_a**2 + mean_b**2, mean_a * mean_b
+    above = (2 * product + 1e-4) * (2 * (local(a * b) - product) + 9e-4)
+    return above / ((squares + 1e-4) * (local(a * a) + local(b * b) - squares + 9e-4))
+
+
+def wave_step(now: Tensor, before: Tensor, speed: Tensor) -> Tensor:
+    inner = (slice(1, -1),) * 3
+    around = now[2:, 1:-1, 1:-1] + now[:-2, 1:-1, 1:-1] + now[1:-1, 2:, 1:-1]
+    around = around + now[1:-1, :-2, 1:-1] + now[1:-1, 1:-1, 2:] + now[1:-1, 1:-1, :-2]
+    return 2 * now[inner] - before[inner] + speed[inner] ** 2 * (around - 6 * now[inner])
+
+
+def linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    q, k = functional.elu(q) + 1, functional.elu(k) + 1
+    return q @ (k.transpose(-2, -1) @ v) / (q * k.sum(dim=-2, keepdim=True)).sum(-1, keepdim=True)
+
+
+def sine_network(points: Tensor, first: Tensor, second: Tensor, last: Tensor) -> Tensor:
+    return ((points @ first).sin() @ second).sin() @ last

@@ -21,15 +21,15 @@ pub struct Function {
 }
 
 impl Generator {
-    /// Adds a function to the module.
-    pub(super) fn function(&mut self, name: &str) -> Function {
+    /// Adds a function to the module, with the statements that `fill` writes.
+    pub(super) fn function(&mut self, name: &str, fill: fn(&mut Self)) -> Function {
         let is_main = name == "main";
         let caller =
             std::mem::replace(&mut self.function, Function { is_main, ..Function::default() });
         let Scope { trips, depth, .. } = self.scope;
         let scope = Scope { trips, depth: if is_main { 0 } else { depth + 1 }, ..Scope::default() };
         let outer = std::mem::replace(&mut self.scope, scope);
-        self.statements(if is_main { self.dice.pick(&[1, 2, 3, 5]) } else { 2 });
+        fill(self);
         for local in self.scope.locals.clone() {
             if self.dice.percent(if self.function.used.contains(&local.name) { 25 } else { 95 }) {
                 self.function.results.push(local);
@@ -75,7 +75,7 @@ impl Generator {
     /// Writes a function, and calls it once or twice.
     pub(super) fn call(&mut self) {
         let name = self.name("f");
-        let callee = self.function(&name);
+        let callee = self.function(&name, |g| g.statements(2));
         for _ in 0..self.dice.pick(&[1, 1, 2]) {
             let hidden = self.scope.hidden.clone();
             let args = list(callee.params.iter().map(|param| self.argument(param)));

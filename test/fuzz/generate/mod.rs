@@ -17,6 +17,7 @@ mod networks;
 mod operands;
 mod scalars;
 mod tensors;
+mod themes;
 
 use crate::dice::Dice;
 use functions::Function;
@@ -58,7 +59,7 @@ impl Case {
     pub fn with_stand_in(seed: u64, stand_in: Option<i64>) -> Self {
         let mut generator = Generator::new(seed, stand_in);
         let was_due = generator.hazard.is_due;
-        let main = generator.function("main");
+        let main = generator.function("main", themes::of(seed));
         let args = main.params.iter().map(|param| generator.array(param)).collect();
         let params = main.params.iter().map(|param| param.name[1..].into()).collect();
         let has_hazard = was_due && !generator.hazard.is_due;

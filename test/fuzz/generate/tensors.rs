@@ -70,7 +70,7 @@ impl Generator {
         self.bind(elem, &x.shape, value);
     }
 
-    fn reduction(&mut self, x: Tensor) {
+    pub(super) fn reduction(&mut self, x: Tensor) {
         let x = self.numeric(x);
         let mut axes = self.dice.shuffled(0..x.shape.len());
         axes.truncate(self.dice.pick(&[1, 1, 1, 2, 4]));
@@ -108,7 +108,7 @@ impl Generator {
         self.bind(x.elem, &x.shape, value);
     }
 
-    fn transpose(&mut self, x: Tensor) {
+    pub(super) fn transpose(&mut self, x: Tensor) {
         let order = self.dice.shuffled(0..x.shape.len());
         let shape: Vec<_> = order.iter().map(|&axis| x.shape[axis].clone()).collect();
         self.bind(x.elem, &shape, format!("transpose({x}, perm = [{}])", list(order)));
@@ -187,7 +187,7 @@ impl Generator {
         self.line(format!("{buffer}[{subscripts}] {assign} {value}"));
     }
 
-    fn slice(&mut self, x: Tensor) {
+    pub(super) fn slice(&mut self, x: Tensor) {
         let (mut shape, axis) = (x.shape.clone(), self.dice.below(x.shape.len()));
         let (extent, step) = (shape[axis].value, self.dice.pick(&[1i64, 1, 2, 3, -1, -2]));
         let (near, far) = (self.dice.within(0..=2), self.dice.pick(&[-1, -2, extent, extent + 3]));
@@ -252,7 +252,7 @@ impl Generator {
         );
     }
 
-    fn pad(&mut self, x: Tensor) {
+    pub(super) fn pad(&mut self, x: Tensor) {
         let (mut shape, axis) = (x.shape.clone(), self.dice.below(x.shape.len()));
         let least = if shape[axis].value > 2 { -1 } else { 0 };
         let pads = [(); 2].map(|()| self.dice.within(least..=3));
