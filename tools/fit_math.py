@@ -77,7 +77,19 @@ def fits(elem: str) -> Iterator[Fit]:
         5 if single else 10,
         fixed=(2,),
     )
+    # `pow` takes the first terms of its logarithm apart, with twice the digits.
+    first = 1 if single else 2
+    yield Fit(
+        "atanh",
+        f"the series of 2 atanh(s) from s^{2 * first + 1} on, over that power, with x = s^2",
+        lambda x: 2 * mp.nsum(lambda k: x**k / (2 * (k + first) + 1), [0, mp.inf]),
+        0,
+        (3 - mp.sqrt(8)) ** 2,
+        3 if single else 7,
+        scale=lambda x: 2 / x**first,
+    )
     if single:
+        yield Fit("fine_exp", "exp(x)", mp.exp, -half_ln2, half_ln2, 6, fixed=(1, 1))
         yield Fit(
             "erf",
             "v / x, for the v of @erf_f32,",

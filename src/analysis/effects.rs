@@ -58,6 +58,11 @@ impl Effects {
     }
 }
 
+/// Whether a statement only loads or computes, and cannot fail, so that it may run in any order.
+pub fn is_plain_term(stmt: &Stmt, values: &Values) -> bool {
+    matches!(stmt.op, Op::Map(..) | Op::Load(_)) && !may_fail(stmt, values)
+}
+
 /// Whether a statement may stop the run or never end, leaving aside the statements in it.
 pub fn may_fail(stmt: &Stmt, values: &Values) -> bool {
     match &stmt.op {

@@ -20,7 +20,7 @@ struct Run<T> {
     hull: Region,
 }
 
-type Cell = SmallVec<[i64; 2]>;
+type Cell = SmallVec<i64, 2>;
 
 impl<T> Default for History<T> {
     fn default() -> Self {

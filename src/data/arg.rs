@@ -36,7 +36,7 @@ elements!(
 #[derive(Debug)]
 pub struct Arg<'a> {
     elem: Elem,
-    shape: SmallVec<[usize; 4]>,
+    shape: SmallVec<usize, 4>,
     memory: Memory<'a>,
 }
 
@@ -72,14 +72,14 @@ impl<'a> Arg<'a> {
     #[inline]
     pub fn from_bytes(elem: Elem, shape: &[usize], bytes: &'a [u8]) -> Result<Self> {
         check_fit(elem, shape, bytes)?;
-        Ok(Self { elem, shape: SmallVec::from_slice(shape), memory: Memory::Shared(bytes) })
+        Ok(Self { elem, shape: SmallVec::from(shape), memory: Memory::Shared(bytes) })
     }
 
     /// As [`from_bytes`](Self::from_bytes), for a `mut` parameter.
     #[inline]
     pub fn from_bytes_mut(elem: Elem, shape: &[usize], bytes: &'a mut [u8]) -> Result<Self> {
         check_fit(elem, shape, bytes)?;
-        Ok(Self { elem, shape: SmallVec::from_slice(shape), memory: Memory::Mutable(bytes) })
+        Ok(Self { elem, shape: SmallVec::from(shape), memory: Memory::Mutable(bytes) })
     }
 
     /// The type of each element.
@@ -138,7 +138,7 @@ impl From<Scalar> for Arg<'_> {
 impl<'a> From<&'a Array> for Arg<'a> {
     #[inline]
     fn from(array: &'a Array) -> Self {
-        let shape = SmallVec::from_slice(array.shape());
+        let shape = SmallVec::from(array.shape());
         Self { elem: array.elem(), shape, memory: Memory::Shared(array.bytes()) }
     }
 }

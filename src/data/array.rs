@@ -17,7 +17,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug)]
 pub struct Array {
     elem: Elem,
-    shape: SmallVec<[usize; 4]>,
+    shape: SmallVec<usize, 4>,
     memory: Arc<Memory>,
     /// Where in `memory` the elements are.
     range: Range<usize>,

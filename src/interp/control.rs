@@ -10,7 +10,7 @@ use crate::ir::{
 use smallvec::SmallVec;
 
 /// One thing for each result or axis of a statement, of which there are few.
-type Few<T> = SmallVec<[T; 4]>;
+type Few<T> = SmallVec<T, 4>;
 
 impl Machine<'_> {
     /// Runs a block. The statement that holds it then reads what it yields from the frame.

@@ -108,7 +108,7 @@ impl<'m> Frame<'m> {
         self.eval(size).max(0) as usize
     }
 
-    pub fn extents(&self, shape: &[Expr]) -> SmallVec<[usize; 4]> {
+    pub fn extents(&self, shape: &[Expr]) -> SmallVec<usize, 4> {
         shape.iter().map(|size| self.extent(size)).collect()
     }
 }

@@ -23,7 +23,7 @@ pub struct Expr {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Term {
     /// Sorted, and never empty.
-    pub factors: SmallVec<[Atom; 1]>,
+    pub factors: SmallVec<Atom, 1>,
     /// Never 0.
     pub coefficient: i64,
 }
@@ -190,7 +190,7 @@ impl Expr {
             [term] if divisor.constant == 0 => (&term.factors, term.coefficient),
             _ => return None,
         };
-        let divide = |(mut left, coefficient): (SmallVec<[Atom; 1]>, i64)| {
+        let divide = |(mut left, coefficient): (SmallVec<Atom, 1>, i64)| {
             for factor in factors {
                 left.remove(left.iter().position(|atom| atom == factor)?);
             }
@@ -324,12 +324,12 @@ impl Expr {
     }
 
     /// The terms and the constant alike, as factors and a coefficient.
-    fn monomials(&self) -> impl Iterator<Item = (SmallVec<[Atom; 1]>, i64)> {
+    fn monomials(&self) -> impl Iterator<Item = (SmallVec<Atom, 1>, i64)> {
         let constant = (self.constant != 0).then(|| (SmallVec::new(), self.constant));
         self.terms.iter().map(|term| (term.factors.clone(), term.coefficient)).chain(constant)
     }
 
-    fn from_monomials(mut monomials: Vec<(SmallVec<[Atom; 1]>, i64)>) -> Expr {
+    fn from_monomials(mut monomials: Vec<(SmallVec<Atom, 1>, i64)>) -> Expr {
         monomials.sort_unstable();
         let mut sum = Expr::default();
         for (factors, coefficient) in monomials {

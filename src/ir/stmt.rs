@@ -33,7 +33,7 @@ pub struct Exit {
 #[derive(Clone, Debug)]
 pub struct Stmt {
     /// Its results.
-    pub results: SmallVec<[Value; 2]>,
+    pub results: SmallVec<Value, 2>,
     /// What it does.
     pub op: Op,
     /// The source that it came from, through every rewrite.

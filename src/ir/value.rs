@@ -25,7 +25,7 @@ pub enum Operand {
 }
 
 /// A short list of operands.
-pub type Operands = SmallVec<[Operand; 2]>;
+pub type Operands = SmallVec<Operand, 2>;
 
 impl Operand {
     /// The value, if it is one.

@@ -88,7 +88,7 @@ macro_rules! parts {
                     Op::For(each) => {
                         let super::For { axis, step, carried, body, .. } = &$($mut)? **each;
                         each!(P::Expr, [&$($mut)? axis.start, &$($mut)? axis.end, step]);
-                        let (inits, params): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = carried
+                        let (inits, params): (SmallVec<_, 4>, SmallVec<_, 4>) = carried
                             .into_iter()
                             .map(|super::Carried { init, param }| (init, param))
                             .unzip();

@@ -11,7 +11,7 @@ use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 use std::sync::{Mutex, MutexGuard};
 
-type Extents = SmallVec<[usize; 4]>;
+type Extents = SmallVec<usize, 4>;
 
 /// As many callers as there have been calls at once. Taking one never waits for a lock, so neither
 /// a slow thread nor one that a fork left behind can hold up a call.

@@ -175,7 +175,7 @@ fn carry(
     let param = b.value(Type::scalar(elem), Some("last".into()));
     each.body.walk_mut(&mut |stmt| {
         if is_its_load(stmt) {
-            stmt.op = Op::Map(ScalarOp::Copy, [param.into()].into_iter().collect());
+            stmt.op = Op::Map(ScalarOp::Copy, [param.into()].into());
         }
     });
     each.carried.push(Carried { param, init });

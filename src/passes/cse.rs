@@ -11,7 +11,7 @@ pub const PASS: Pass = Pass::new(
     Run::Func(run),
 );
 
-fn run(func: &mut Func, cx: &mut Context) {
+pub(super) fn run(func: &mut Func, cx: &mut Context) {
     let mut repeats = find(func);
     let may_be_size = |&result: &Operand| func.values.ty(result) == Type::INDEX;
     if repeats.iter().flat_map(|repeat| &repeat.1).any(may_be_size) && pin_local_size_checks(func) {

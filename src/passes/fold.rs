@@ -162,7 +162,7 @@ impl Fold<'_> {
         }
         let mut func = Func::default();
         let constant = |value: Value| Stmt {
-            results: [value].into_iter().collect(),
+            results: [value].into(),
             op: self.sources[&value].clone(),
             span: stmt.span,
         };

@@ -22,6 +22,7 @@ mod fuse;
 mod fuse_tiles;
 mod inline;
 mod interleave;
+mod invariant_sums;
 mod layout_report;
 mod licm;
 mod lift;
@@ -157,6 +158,7 @@ pub fn all() -> &'static [Pass] {
         samples::PASS,
         flatten::PASS,
         fuse::PASS,
+        invariant_sums::PASS,
         factor::PASS,
         reciprocal::PASS,
         contract::PASS,

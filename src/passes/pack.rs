@@ -8,7 +8,7 @@ mod directed;
 
 use super::tile::REUSE_TO_PACK;
 use super::{Context, Pass, Run};
-use crate::analysis::{ConstantPart, Effects, may_fail};
+use crate::analysis::{ConstantPart, StoredPlanes, may_fail};
 use crate::ir::*;
 use crate::target::Target;
 use crate::transform::{Band, Level, Rewriter, Rule, rewrite};
@@ -46,7 +46,7 @@ struct Frame {
     is_reduction: bool,
     /// Whether a load may run ahead of it: it is a plain loop, in which nothing has failed so far.
     is_transparent: bool,
-    writes: FxHashSet<Value>,
+    stored: StoredPlanes,
     /// The copies to make before it.
     copies: Vec<Stmt>,
 }
@@ -77,13 +77,11 @@ impl Rule for Pack<'_> {
                 }
             });
         }
-        let (is_reduction, writes) =
-            (matches!(stmt.op, Op::Reduce(..)), Effects::of(&stmt, r.values).writes);
         self.frames.push(Frame {
             is_transparent: !levels.is_empty(),
             levels,
-            is_reduction,
-            writes,
+            is_reduction: matches!(stmt.op, Op::Reduce(..)),
+            stored: StoredPlanes::of(&stmt, r.values),
             copies: vec![],
         });
         Some(stmt)
@@ -189,7 +187,7 @@ impl Pack<'_> {
         let frames = &self.frames[cut..];
         let is_inner = |value: Value| self.depths.get(&value).is_some_and(|&depth| depth > cut);
         if !frames.iter().all(|frame| frame.is_transparent)
-            || frames[0].writes.contains(&access.base)
+            || frames[0].stored.may_hold(access)
             || is_inner(access.base)
         {
             return None;

@@ -14,7 +14,7 @@ const LEVELS: &[(u8, &str)] = &[
     (1, "contract,fuse"),
     (3, "flatten-reductions"),
     (1, "fold,cse,dce,contract"),
-    (3, "factor,reciprocal"),
+    (3, "hoist-reductions,factor,reciprocal"),
     (1, "precompute"),
     (1, "bufferize,fold,dce"),
     (3, "orient,winograd,interleave,block-triangles,time-tile"),

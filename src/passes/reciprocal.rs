@@ -66,7 +66,7 @@ fn normalize(
                         cx.passed(stmt.span, "divides through the reciprocal of the sum");
                         b.span = stmt.span;
                         let quotient = divide(b, args[0], args[1]);
-                        stmt.op = Op::Map(ScalarOp::Copy, [quotient].into_iter().collect());
+                        stmt.op = Op::Map(ScalarOp::Copy, [quotient].into());
                     }
                     _ => {}
                 }

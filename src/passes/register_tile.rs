@@ -62,7 +62,7 @@ struct RegisterTile<'c> {
     rank: usize,
     constants: FxHashSet<Value>,
     unfilled: FxHashSet<Value>,
-    /// The parallel loops around the current statement, outermost first.
+    /// The loops around the current statement, outermost first.
     around: Vec<Enclosing>,
 }
 
@@ -78,19 +78,17 @@ impl Rule for RegisterTile<'_> {
             self.tile(r, band);
             return None;
         }
-        if let Op::For(each) = &stmt.op
-            && each.mode.is_parallel()
-        {
+        if let Op::For(each) = &stmt.op {
             let (var, trips) = (each.axis.var, r.facts.trips(&each.axis));
             let writes = Effects::of(&stmt, r.values).writes;
             let inputs = stmt.free_values().into_iter().filter(|it| !writes.contains(it)).collect();
-            self.around.push(Enclosing { var, trips, writes, inputs });
+            self.around.push(Enclosing { var, trips, mode: each.mode, writes, inputs });
         }
         Some(stmt)
     }
 
     fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
-        self.around.pop_if(|_| stmt.op.is_parallel_loop());
+        self.around.pop_if(|_| matches!(stmt.op, Op::For(_)));
         r.keep(stmt);
     }
 }
@@ -107,7 +105,10 @@ impl RegisterTile<'_> {
         }
         let may_read_all = |buffer| {
             !self.unfilled.contains(&buffer)
-                && !self.around.iter().any(|it| it.writes.contains(&buffer))
+                && !self
+                    .around
+                    .iter()
+                    .any(|it| it.mode.is_parallel() && it.writes.contains(&buffer))
         };
         let square = square_off(r, &band, may_read_all)?;
         self.cx.passed(r.span, "computed over the rectangle around this triangle");
@@ -206,7 +207,7 @@ fn with_window(b: &mut Builder, body: Block, window: Window) -> Block {
             };
             b.span = stmt.span;
             let total = window.emit(b, *combiner, nest);
-            b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into_iter().collect()));
+            b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into()));
         }
     })
 }

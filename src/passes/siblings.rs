@@ -2,7 +2,7 @@
 //! in one loop with several accumulators.
 
 use super::{Context, Pass, Run};
-use crate::analysis::{Cost, Effects, may_fail};
+use crate::analysis::{Cost, Effects, is_plain_term};
 use crate::ir::*;
 use crate::transform::{divisible_size, reduce_in_parts};
 use rustc_hash::FxHashSet;
@@ -20,8 +20,14 @@ const MOST_STATEMENTS: usize = 32;
 const MOST_TERM_STATEMENTS: usize = 48;
 
 fn run(func: &mut Func, cx: &mut Context) {
-    if !func.has_planned_memory() {
-        fuse_block(&mut func.body, false, &mut Builder::new(&mut func.values, func.span), cx);
+    if func.has_planned_memory() {
+        return;
+    }
+    let remarks = cx.remarks.len();
+    fuse_block(&mut func.body, false, &mut Builder::new(&mut func.values, func.span), cx);
+    if cx.remarks.len() > remarks {
+        // Siblings load the same elements, which must be counted and packed only once.
+        super::cse::run(func, cx);
     }
 }
 
@@ -105,9 +111,7 @@ impl<'s> Sweep<'s> {
     fn of(stmt: &'s Stmt, values: &'s Values) -> Option<Self> {
         let Op::Reduce(combiner, Nest { axes, body }) = &stmt.op else { return None };
         let [axis] = &axes[..] else { return None };
-        let is_plain =
-            |it: &Stmt| matches!(it.op, Op::Map(..) | Op::Load(_)) && !may_fail(it, values);
-        body.stmts.iter().all(is_plain).then_some(())?;
+        body.stmts.iter().all(|it| is_plain_term(it, values)).then_some(())?;
         let indices = stmt.free_values().into_iter().filter(|&it| values[it].ty == Type::INDEX);
         let accesses = body.stmts.iter().filter_map(|it| it.op.access());
         let swept = accesses.filter(|it| it.indices.iter().any(|index| index.uses(axis.var)));

@@ -184,7 +184,7 @@ fn cut_ranges(b: &mut Builder, facts: &Facts, block: Block, rows: &Axis, size: i
                     let total = fringes
                         .into_iter()
                         .fold(core, |sum, part| b.map(combiner.op(), &[sum, part]));
-                    b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into_iter().collect()));
+                    b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into()));
                 }
                 _ => b.stmts.push(stmt),
             }

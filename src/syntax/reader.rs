@@ -217,7 +217,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn call(&self, name: Word<'a>, args: Vec<Arg<'a>>) -> &'a Call<'a> {
-        let (mut operands, mut attrs) = (SmallVec::<[_; 4]>::new(), Vec::new());
+        let (mut operands, mut attrs) = (SmallVec::<_, 4>::new(), Vec::new());
         for arg in args {
             match arg {
                 Arg::Operand(operand) => operands.push(operand),

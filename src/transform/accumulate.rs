@@ -10,6 +10,18 @@ const PLAIN_RUN: i64 = 256;
 /// The same for sums of products, whose many accumulators make ending a run dear.
 const PRODUCT_RUN: i64 = 2048;
 
+/// Such a run of this many terms is summed in two halves, which rounds less for little cost.
+const FEWEST_HALVED: i64 = 160;
+
+/// A level of blocking in a sum.
+#[derive(Clone, Copy)]
+struct Blocking {
+    /// The most terms that an accumulator gets in one block.
+    length: i64,
+    /// Whether the sums of the blocks are added up in `f64`.
+    is_wide: bool,
+}
+
 /// How to order a reduction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accumulation {
@@ -140,16 +152,7 @@ impl Plan {
 
     /// The whole reduction, as scalars.
     fn total(&self, b: &mut Builder, axes: &[Axis]) -> Operands {
-        let drifts = self.combiner.op() == ScalarOp::Add && self.elems.contains(&Elem::F32);
-        let totals =
-            if drifts && self.terms_each(axes).is_none_or(|terms| terms > self.run_length()) {
-                let wide: Vec<_> =
-                    self.elems.iter().map(|&elem| self.combiner.exact_accumulator(elem)).collect();
-                let start = self.identities(b, &wide);
-                self.runs(b, axes, &start)
-            } else {
-                self.run(b, axes)
-            };
+        let totals = self.blocked(b, axes, &self.blockings(axes));
         let across_lanes = |total: Operand| match self.lanes {
             Some(_) => b
                 .emit(Op::Horizontal(self.combiner, total), Type::scalar(b.values.elem(total)))
@@ -159,12 +162,17 @@ impl Plan {
         totals.into_iter().map(across_lanes).collect()
     }
 
-    fn run_length(&self) -> i64 {
-        if self.parts.iter().flatten().all(|part| *part == Part::Term) {
-            PLAIN_RUN
-        } else {
-            PRODUCT_RUN
+    /// The levels of blocking that keep a sum from drifting, outermost first.
+    fn blockings(&self, axes: &[Axis]) -> Vec<Blocking> {
+        if self.combiner.op() != ScalarOp::Add || !self.elems.contains(&Elem::F32) {
+            return vec![];
         }
+        if self.parts.iter().flatten().all(|part| *part == Part::Term) {
+            return vec![Blocking { length: PLAIN_RUN, is_wide: true }];
+        }
+        let terms = self.terms_each(axes).unwrap_or(PRODUCT_RUN).min(PRODUCT_RUN);
+        let length = if terms < FEWEST_HALVED { terms } else { (terms + 1) / 2 };
+        vec![Blocking { length: PRODUCT_RUN, is_wide: true }, Blocking { length, is_wide: false }]
     }
 
     /// How many terms each accumulator gets from these axes, if that has a constant bound.
@@ -176,19 +184,39 @@ impl Plan {
             .try_fold(terms, |terms, axis| terms.checked_mul(axis.size().constant_limit()?.max(1)))
     }
 
-    /// Adds runs of limited length to wide `totals`.
-    fn runs(&self, b: &mut Builder, axes: &[Axis], totals: &[Operand]) -> Operands {
-        let (axis, inner) = axes.split_first().expect("a reduction has an axis");
-        let Some(terms) = self.terms_each(inner).filter(|&terms| terms <= self.run_length()) else {
-            return b.fold(axis.clone(), totals, |b, totals| self.runs(b, inner, totals));
+    /// Reduces over `axes`, in blocks at each of the `levels` for which there are too many terms.
+    fn blocked(&self, b: &mut Builder, axes: &[Axis], levels: &[Blocking]) -> Operands {
+        let Some((level, inner)) = levels.split_first() else { return self.run(b, axes) };
+        if self.terms_each(axes).is_some_and(|terms| terms <= level.length) {
+            return self.blocked(b, axes, inner);
+        }
+        let total = |&elem: &Elem| match level.is_wide {
+            true => self.combiner.exact_accumulator(elem),
+            false => elem,
         };
-        let size = self.run_length() / terms * if inner.is_empty() { self.width() } else { 1 };
-        let (tiles, _) = b.split_axis(axis, size, ["run", "in_run"]);
+        let start = self.identities(b, &self.elems.iter().map(total).collect::<Vec<_>>());
+        self.blocks(b, axes, &start, levels)
+    }
+
+    /// Adds the blocks of the first of the `levels` to `totals`.
+    fn blocks(
+        &self,
+        b: &mut Builder,
+        axes: &[Axis],
+        totals: &[Operand],
+        levels: &[Blocking],
+    ) -> Operands {
+        let (axis, inner) = axes.split_first().expect("a reduction has an axis");
+        let length = levels[0].length;
+        let Some(terms) = self.terms_each(inner).filter(|&terms| terms <= length) else {
+            return b.fold(axis.clone(), totals, |b, totals| self.blocks(b, inner, totals, levels));
+        };
+        let size = length / terms * if inner.is_empty() { self.width() } else { 1 };
+        let (tiles, within) = b.split_axis(axis, size, ["run", "in_run"]);
         let start = &axis.start + Expr::from(tiles.var) * size;
-        let end = &start + (&axis.end - &start).at_most(size);
-        let run_axes = [&[Axis { var: axis.var, start, end }], inner].concat();
+        let block = [&[Axis { var: axis.var, end: &start + within.end, start }], inner].concat();
         b.fold(tiles, totals, |b, totals| {
-            let sums = self.run(b, &run_axes);
+            let sums = self.blocked(b, &block, &levels[1..]);
             totals.iter().zip(sums).map(|(&total, sum)| self.combine(b, total, sum)).collect()
         })
     }

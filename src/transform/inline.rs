@@ -97,7 +97,7 @@ pub fn contents(b: &mut Builder, operand: Operand, finished: bool) -> Operand {
     }
     let op = match finished {
         true => Op::View(buffer, shape.clone()),
-        false => Op::Map(ScalarOp::Copy, [operand].into_iter().collect()),
+        false => Op::Map(ScalarOp::Copy, [operand].into()),
     };
     b.emit(op, Type::tensor(ty.elem, shape.clone())).into()
 }

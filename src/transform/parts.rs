@@ -44,6 +44,6 @@ pub fn reduce_in_parts(b: &mut Builder, reductions: &[Stmt], length: i64, mode: 
     for ((combiner, _, stmt), partial) in nests.into_iter().zip(partials) {
         b.span = stmt.span;
         let total = b.reduce(combiner, &shape, |b, at| b.load(partial, at.to_vec()));
-        b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into_iter().collect()));
+        b.define(&stmt.results, Op::Map(ScalarOp::Copy, [total].into()));
     }
 }

@@ -4,7 +4,7 @@
 //! that block is then reduced as written.
 
 use super::{Replica, widen};
-use crate::analysis::{Facts, may_fail};
+use crate::analysis::{Facts, is_plain_term};
 use crate::ir::*;
 
 /// A block has at most this many vectors, and an axis at least this many blocks.
@@ -71,11 +71,7 @@ fn condition_of(
         .then_some(())?;
     let position = facts.resolve(&args[1].to_expr(), values);
     let offset = &position - axis.var;
-    let is_plain = |stmt: &Stmt| {
-        matches!(stmt.op, Op::Map(..) | Op::Load(_))
-            && !may_fail(stmt, values)
-            && !offset.uses(stmt.result())
-    };
+    let is_plain = |stmt: &Stmt| is_plain_term(stmt, values) && !offset.uses(stmt.result());
     let is_exact = [&position, &axis.start, &axis.end, &axis.size()]
         .into_iter()
         .all(|it| facts.cannot_wrap(it));

@@ -5,8 +5,8 @@ A group is a module in groups/ with a function `cases(options)`; one that times 
 that, given its own arguments by `functools.partial`, is a `Side`.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -79,6 +79,12 @@ class Case:
     tolerance: float = 1e-4
     # The peer whose compile time ours is compared with.
     compile_peer: str | None = None
+
+    def against(self, peers: Sequence[str]) -> "Case":
+        """The same case with only these peers."""
+        kept = {name: side for name, side in self.peers.items() if name in peers}
+        compile_peer = self.compile_peer if self.compile_peer in kept else None
+        return replace(self, peers=kept, compile_peer=compile_peer)
 
 
 def random_inputs(dtype: type[np.floating[Any]], **shapes: tuple[int, ...]) -> Inputs:

@@ -7,19 +7,12 @@ import pkgutil
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import groups
 import report
-from case import Case, Options
+from case import Options
 from measure import WrongResultError, measure
-
-
-def against(case: Case, peers: Sequence[str]) -> Case:
-    kept = {name: side for name, side in case.peers.items() if name in peers}
-    compile_peer = case.compile_peer if case.compile_peer in kept else None
-    return replace(case, peers=kept, compile_peer=compile_peer)
 
 
 def main() -> None:
@@ -51,7 +44,7 @@ def main() -> None:
         print(group.markdown(options, arguments.filter, rounds))
         return
     cases = [
-        against(case, options.peers) if options.peers else case
+        case.against(options.peers) if options.peers else case
         for case in group.cases(options)
         if re.search(arguments.filter, case.name) and case.threads <= len(os.sched_getaffinity(0))
     ]

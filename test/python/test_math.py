@@ -1,5 +1,7 @@
 """Sweeps the compiled math functions against `long double`. `pytest -s` shows the errors."""
 
+import math
+
 import numpy as np
 import pytest
 from harness import DTYPES, ROOT, outputs
@@ -143,6 +145,19 @@ def test_pow(elem, tmp_path):
 def test_exact_powers(tmp_path):
     powers = compiled("pow", "f32", tmp_path, [2, -3, 10, 9, 4095], [-149, 15, 10, 0.5, 2])
     assert powers.tolist() == [2**-149, -(3**15), 10**10, 3, 4095**2]
+
+
+@pytest.mark.parametrize(("elem", "digits"), [("f32", 24), ("f64", 53)])
+def test_whole_powers_and_roots_are_exact(elem, digits, tmp_path):
+    powers = [
+        (x, n, x**n)
+        for x in range(2, 100_000)
+        for n in range(1, digits)
+        if n * math.log2(x) < digits
+    ]
+    roots = [(power, 1 / n, x) for x, n, power in powers if n in (2, 4, 8)]
+    x, y, exact = np.array(powers + roots).T
+    np.testing.assert_array_equal(compiled("pow", elem, tmp_path, x, y), exact)
 
 
 def test_a_sample_of_every_f32(tmp_path):

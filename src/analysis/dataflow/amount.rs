@@ -10,7 +10,7 @@ use std::ops::{Add, AddAssign, Mul};
 const MOST_TERMS: usize = 32;
 const MOST_DEGREE: usize = 12;
 
-type Factors = SmallVec<[Atom; 2]>;
+type Factors = SmallVec<Atom, 2>;
 
 /// A count, such as `2 * M * N * K`. It takes the sizes to be such that no range runs backward.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 /// A constant, and the coefficients of some [`Variables`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Linear {
-    pub terms: SmallVec<[(usize, i64); 3]>,
+    pub terms: SmallVec<(usize, i64), 3>,
     pub constant: i64,
 }
 
@@ -25,7 +25,7 @@ pub struct Domain {
 pub struct Variables {
     /// For each value that the nest defines, how many of its loops are around the definition.
     pub depths: FxHashMap<Value, usize>,
-    numbers: FxHashMap<SmallVec<[Atom; 1]>, usize>,
+    numbers: FxHashMap<SmallVec<Atom, 1>, usize>,
     /// The [depth](Self::depth) and range of each variable.
     known: Vec<(usize, Interval)>,
 }

@@ -14,7 +14,7 @@ impl<'c> Builder<'c> {
     /// some value, and is for the caller to report.
     pub fn map(&self, op: ScalarOp, args: &[Reg<'c>]) -> Reg<'c> {
         let lanes = args.iter().find_map(|arg| arg.lanes);
-        let args: SmallVec<[_; 3]> = args.iter().map(|&arg| self.splat(arg, lanes)).collect();
+        let args: SmallVec<_, 3> = args.iter().map(|&arg| self.splat(arg, lanes)).collect();
         let elem = args[0].elem;
         match op {
             Copy => args[0],

@@ -109,6 +109,6 @@ fn rename(stmts: &mut [Stmt], old: Value, new: Value) -> bool {
 fn forward(operand: Operand, result: Value, values: &Values) -> Op {
     match (operand, values.shape(result)) {
         (Operand::Value(tensor), shape @ [_, ..]) => Op::View(tensor, shape.into()),
-        _ => Op::Map(ScalarOp::Copy, [operand].into_iter().collect()),
+        _ => Op::Map(ScalarOp::Copy, [operand].into()),
     }
 }

@@ -77,7 +77,7 @@ impl Cache {
 
     /// Keeps an image, if it can.
     pub(super) fn put(&self, key: &Key, image: &Image) {
-        let body = postcard::to_allocvec(image).expect("an image is plain data");
+        let body = postcard::to_vec(image).expect("an image is plain data");
         let contents = [&checksum(key, &body)[..], &body].concat();
         if contents.len() as u64 <= self.most_bytes.min(process::most_file_bytes()) {
             self.write(key, &contents).ok();

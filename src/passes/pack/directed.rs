@@ -80,7 +80,7 @@ impl Directed<'_> {
         }
         let frames = &self.pack.frames[cut..];
         let reason = match () {
-            _ if frames[0].writes.contains(&source.base) => "the loop stores to it",
+            _ if frames[0].stored.may_hold(&source) => "the loop stores to it",
             _ if !is_scalar => "it is loaded as vectors already",
             _ if !source.in_bounds => "this load is checked; run `bounds` first",
             _ if !frames.iter().all(|frame| frame.is_transparent) => {

@@ -123,7 +123,8 @@ impl Model<'_> {
                     if !is_packed
                         && across.is_some_and(|it| access.interleaved >> it.0 & 1 == 1) =>
                 {
-                    INTERLEAVED_PIECES
+                    // Where they slide along a reduction, no two steps share a load or a shuffle.
+                    access.sliding_stride.map_or(INTERLEAVED_PIECES, |it| (1.0 + split) * it as f64)
                 }
                 Some((Stride::Other, lanes)) if !is_packed => {
                     let share = item.squared_share(tile);

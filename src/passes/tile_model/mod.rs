@@ -55,10 +55,11 @@ impl Side {
     }
 }
 
-/// A parallel loop around a band.
+/// A loop around a band.
 pub struct Enclosing {
     pub var: Value,
     pub trips: i64,
+    pub mode: Mode,
     /// The buffers that it stores to.
     pub writes: FxHashSet<Value>,
     /// The other values from outside that it uses.

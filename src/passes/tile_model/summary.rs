@@ -2,7 +2,7 @@
 
 use super::cycles::ALIASING_BYTES;
 use super::{Model, Side, copies, reduction_lanes};
-use crate::analysis::{Stride, Variance, may_fail, op_cycles};
+use crate::analysis::{Stride, Variance, is_plain_term, op_cycles};
 use crate::ir::*;
 use crate::target::Target;
 use rustc_hash::FxHashSet;
@@ -80,6 +80,8 @@ pub struct Movement {
     pub adjacent: u32,
     /// The levels along which it moves backward or by a few elements, which shuffles pick.
     pub interleaved: u32,
+    /// The longest of those moves, if it goes on to the next element at each step of a reduction.
+    pub sliding_stride: Option<i64>,
     /// The levels along which data, and not arithmetic, tells where it goes.
     pub indirect: u32,
 }
@@ -153,6 +155,10 @@ impl Model<'_> {
                         interleaved: self.stepping(access, |step| {
                             step == -1 || Target::INTERLEAVED_STRIDES.contains(&step)
                         }),
+                        sliding_stride: Target::INTERLEAVED_STRIDES
+                            .rev()
+                            .find(|&stride| self.stepping(access, |step| step == stride) != 0)
+                            .filter(|_| along == Some(Stride::Unit)),
                         indirect: self.indirect(access),
                         square_side: Target::square_side(self.values.elem(access.base).bytes())
                             as i64,
@@ -220,8 +226,7 @@ impl Model<'_> {
     }
 
     fn aliasing(&self, access: &Access) -> u32 {
-        let ty = &self.values[access.base].ty;
-        let bytes = ty.offset(&access.indices) * ty.elem.bytes() as i64;
+        let bytes = self.offset(access) * self.values.elem(access.base).bytes() as i64;
         let aliases =
             |var| bytes.coefficient(var).is_some_and(|it| it.modulo(ALIASING_BYTES).is(0));
         self.levels_where(aliases)
@@ -302,12 +307,10 @@ pub fn only_reduction<'a>(body: &'a Block, values: &Values, strict: bool) -> Opt
     };
     let &[total] = &results[..] else { return None };
     let elem = values.elem(total);
-    let is_plain =
-        |stmt: &Stmt| matches!(stmt.op, Op::Map(..) | Op::Load(_)) && !may_fail(stmt, values);
     (values[total].ty == Type::scalar(elem.computed_in())
         && !(strict && elem.is_float())
         && Axis::are_rectangular(&nest.axes)
-        && nest.body.stmts.iter().all(is_plain))
+        && nest.body.stmts.iter().all(|stmt| is_plain_term(stmt, values)))
     .then_some(nest)
 }
 

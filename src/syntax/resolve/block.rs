@@ -6,7 +6,7 @@ use crate::diag::{Diagnostic, Span};
 use crate::ir::verify::{self, counted};
 use crate::ir::{Block, Exit, Op, Operand, Operands, ScalarOp, Stmt, Value};
 use crate::syntax::ast::{self, Kind, Node, StmtKind, Typing, Word};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// A block that is resolved but for the literals in its exit, which wait for their types.
 pub struct OpenBlock<'a> {
@@ -78,7 +78,7 @@ impl<'a> Resolver<'a, '_> {
         Ok(Block { stmts, exit })
     }
 
-    fn exit_hints(&self, returns: bool, yielded: &[Hint]) -> SmallVec<[Hint; 8]> {
+    fn exit_hints(&self, returns: bool, yielded: &[Hint]) -> SmallVec<Hint, 8> {
         match self.within {
             Within::Body(func) if returns => {
                 func.results.iter().map(|result| Some(result.elem)).collect()
@@ -140,10 +140,10 @@ impl<'a> Resolver<'a, '_> {
         names: &[Word],
         node: &'a Node<'a>,
         types: &[&'a ast::Type<'a>],
-    ) -> Resolved<SmallVec<[Value; 2]>> {
+    ) -> Resolved<SmallVec<Value, 2>> {
         let declared = types.iter().map(|ty| self.declared(ty));
-        let declared = declared.collect::<Resolved<SmallVec<[_; 1]>>>()?;
-        let hints: SmallVec<[Hint; 8]> = declared.iter().map(|ty| Some(ty.elem)).collect();
+        let declared = declared.collect::<Resolved<SmallVec<_, 1>>>()?;
+        let hints: SmallVec<Hint, 8> = declared.iter().map(|ty| Some(ty.elem)).collect();
         let first_new = self.b.values.count() as u32;
         let operands = match (node.kind, &declared[..]) {
             (Kind::Op(call), [only]) => self.op(call, node.span, Some(only.elem), Some(only))?,
@@ -172,7 +172,7 @@ impl<'a> Resolver<'a, '_> {
     fn copy(&mut self, operand: Operand, span: Span) -> Resolved<Value> {
         let copy = match self.read(operand, span)? {
             loaded if loaded != operand => loaded,
-            _ => self.emit_one(Op::Map(ScalarOp::Copy, smallvec![operand]), span)?,
+            _ => self.emit_one(Op::Map(ScalarOp::Copy, [operand].into()), span)?,
         };
         Ok(copy.as_value().expect("a statement defines values"))
     }

@@ -8,7 +8,6 @@ use crate::diag::{Diagnostic, Span};
 use crate::ir::ops::check_count;
 use crate::ir::*;
 use crate::syntax::ast::{Call, Node, Pair};
-use smallvec::smallvec;
 
 /// One of those ops.
 #[derive(Clone, Copy)]
@@ -85,11 +84,11 @@ impl<'a> Resolver<'a, '_> {
             }
             Builtin::Bitcast => {
                 let ([bits], op) = (operands(call, span)?, ScalarOp::Bitcast(needed("i32")?.elem));
-                return Ok(smallvec![self.map(op, [Input::Written(bits)], span, None)?]);
+                return Ok([self.map(op, [Input::Written(bits)], span, None)?].into());
             }
             Builtin::Lanes => {
                 let [count] = operands(call, span)?;
-                return Ok(smallvec![Operand::Lanes(self.lane_count(count)?)]);
+                return Ok([Operand::Lanes(self.lane_count(count)?)].into());
             }
             Builtin::Splat => {
                 let [scalar, count] = operands(call, span)?;

@@ -9,7 +9,6 @@ use crate::diag::{Diagnostic, Span};
 use crate::ir::ops::{self, Attr, AttrKind, Named, OpDef};
 use crate::ir::{self, Elem, Func, Name, Op, Operand, Operands, ScalarOp, WeightName};
 use crate::syntax::ast::{Call, Kind, Node, Pair, Typing};
-use smallvec::smallvec;
 
 impl<'a> Resolver<'a, '_> {
     /// `name(…)`, and the type that its binding `declared`, if it has one.
@@ -23,7 +22,7 @@ impl<'a> Resolver<'a, '_> {
         let name = call.name.text;
         if let Some(op) = ScalarOp::from_name(name) {
             attrs(call, [])?;
-            return Ok(smallvec![self.elementwise(op, call.operands, span, hint)?]);
+            return Ok([self.elementwise(op, call.operands, span, hint)?].into());
         }
         match (ops::lookup(name), Builtin::from_name(name)) {
             (Some(def), _) => self.named(def, call, span, hint),

@@ -28,7 +28,7 @@ impl<'a> Resolver<'a, '_> {
         let then = self.report(then);
         let known = |position| self.elem_of(then.as_ref()?.yields().get(position)?);
         let count = then.as_ref().map_or(0, |then| then.yields().len()).max(hints.len());
-        let hints: SmallVec<[Hint; 8]> = (0..count)
+        let hints: SmallVec<Hint, 8> = (0..count)
             .map(|position| known(position).or(*hints.get(position).unwrap_or(&None)))
             .collect();
         let otherwise =

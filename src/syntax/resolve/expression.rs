@@ -6,7 +6,7 @@ use crate::diag::{Diagnostic, Span};
 use crate::ir::verify::counted;
 use crate::ir::*;
 use crate::syntax::ast::{Kind, Node, Number, Typing};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// One operator of a chain such as `a * b + c - d`, with its right operand.
 pub struct Link<'a> {
@@ -17,7 +17,7 @@ pub struct Link<'a> {
 
 /// The leftmost operand of a chain of operators, and the links from there, so that a chain of any
 /// length takes a loop and no recursion. The links all have one typing.
-pub fn unchain<'a>(node: &'a Node<'a>) -> (&'a Node<'a>, SmallVec<[Link<'a>; 4]>) {
+pub fn unchain<'a>(node: &'a Node<'a>) -> (&'a Node<'a>, SmallVec<Link<'a>, 4>) {
     let (mut first, mut links) = (node, SmallVec::new());
     while let Kind::Infix(op, left, right) = first.kind
         && (first.typing == Typing::Fixed) == (node.typing == Typing::Fixed)
@@ -58,7 +58,7 @@ impl<'a> Resolver<'a, '_> {
             Kind::For(each) => this.for_loop(each, span, hints),
             Kind::Stage(axes, body) => this.stage(axes, body, span, hints),
             Kind::Reduce(combiner, axes, body) => this.reduce(*combiner, axes, body, span, hints),
-            _ => this.simple(node, hint).map(|operand| smallvec![operand]),
+            _ => this.simple(node, hint).map(|operand| [operand].into()),
         })
     }
 
@@ -185,7 +185,7 @@ impl<'a> Resolver<'a, '_> {
         }
         let yielding = |stmts, operand| Block {
             stmts,
-            exit: Exit { returns: false, operands: smallvec![operand], span },
+            exit: Exit { returns: false, operands: [operand].into(), span },
         };
         let evaluated = yielding(self.b.stmts.split_off(first.place), right);
         let decided = yielding(Vec::new(), (op == ScalarOp::Or).into());

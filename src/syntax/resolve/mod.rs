@@ -238,7 +238,7 @@ impl Resolver<'_, '_> {
             self.b.values[result].ty = verify::with_own_sizes(ty, result);
             result
         };
-        let results: smallvec::SmallVec<[Value; 2]> = types.into_iter().map(result).collect();
+        let results: smallvec::SmallVec<Value, 2> = types.into_iter().map(result).collect();
         self.b.define(&results, op);
         Ok(results.into_iter().map(Operand::from).collect())
     }

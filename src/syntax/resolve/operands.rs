@@ -28,7 +28,7 @@ pub struct Slot<'a> {
     pub place: usize,
 }
 
-pub type Slots<'a> = SmallVec<[Slot<'a>; 3]>;
+pub type Slots<'a> = SmallVec<Slot<'a>, 3>;
 
 impl<'a> Resolver<'a, '_> {
     /// Resolves the next operand, unless it waits for a type.
@@ -79,7 +79,7 @@ impl<'a> Resolver<'a, '_> {
                 Input::Written(node) => self.operand(node, hint(position))?,
                 Input::Done(buffer) if self.is_stored_to(buffer, &self.b.stmts[place..]) => {
                     let span = self.b.stmts[place].span;
-                    self.emit_one(Op::Map(ScalarOp::Copy, [buffer].into_iter().collect()), span)?
+                    self.emit_one(Op::Map(ScalarOp::Copy, [buffer].into()), span)?
                 }
                 Input::Done(operand) | Input::Reference(operand) => operand,
             });

@@ -37,10 +37,7 @@ pub fn simplify(b: &mut Builder, mut stmt: Stmt) {
     }
     for (position, &result) in stmt.results.iter().enumerate() {
         let [then, otherwise] = [0, 1].map(|side| blocks[side].exit.operands[position]);
-        b.define(
-            &[result],
-            Op::Map(ScalarOp::Select, [*condition, then, otherwise].into_iter().collect()),
-        );
+        b.define(&[result], Op::Map(ScalarOp::Select, [*condition, then, otherwise].into()));
     }
 }
 

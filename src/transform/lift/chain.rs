@@ -82,11 +82,8 @@ impl Step {
         }
         let ty = b.values.ty(nest.body.exit.operands[0]);
         let result = b.value(ty, None);
-        let mut stmt = Stmt {
-            results: [result].into_iter().collect(),
-            op: Op::Reduce(self.combiner, nest),
-            span: b.span,
-        };
+        let mut stmt =
+            Stmt { results: [result].into(), op: Op::Reduce(self.combiner, nest), span: b.span };
         Subst::default().renew(&mut stmt, None, b.values);
         let result = stmt.result();
         b.stmts.push(stmt);

@@ -173,10 +173,8 @@ pub fn read_old_contents(r: &mut Rewriter, each: &For, dependences: &Dependences
     {
         return None;
     }
-    let old = r.emit(
-        Op::Map(ScalarOp::Copy, [buffer.into()].into_iter().collect()),
-        Type::tensor(ty.elem, ty.shape()),
-    );
+    let old =
+        r.emit(Op::Map(ScalarOp::Copy, [buffer.into()].into()), Type::tensor(ty.elem, ty.shape()));
     r.values[old].name = r.values[buffer].name.clone();
     let mut each = each.clone();
     for dependence in carried {

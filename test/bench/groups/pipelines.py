@@ -1,4 +1,4 @@
-"""Ten more pipelines at odd sizes, against the peers of `kernels`."""
+"""Twenty more pipelines at odd sizes, against the peers of `kernels`."""
 
 from collections.abc import Iterator
 
@@ -21,8 +21,25 @@ WORK = {
         12 * 93**2 + 40 * 44**2,
     ),
     "lstm_cell": ("LSTM cell", 1021 * 173 * (8 * 211 + 13), 1021 * (211 + 346) + 692 * 211),
+    "group_norm": ("group norm and SiLU", 10 * 3 * 96 * 57 * 61, 2 * 3 * 96 * 57 * 61),
+    "focal_loss": ("focal loss", 12 * 2003 * 1009, 2 * 2003 * 1009),
+    "best_overlap": ("best box overlap", 13 * 3001 * 1009, 5 * 3001 + 4 * 1009),
+    "clipped_adam": ("clipped Adam step", 15 * 1000003, 5 * 1000003),
+    "bilateral": ("bilateral filter", 62 * 719 * 1279, 2 * 721 * 1281),
+    "gated_mlp": ("gated MLP", 1531 * 200 * (6 * 72 + 3), 2 * 1531 * 72 + 3 * 72 * 200),
+    "rotary": ("rotary embedding", 1021 * 36 * (6 * 13 + 2), 1021 * 36 * (4 * 13 + 1)),
+    "rotation": ("quaternion rotations", 42 * 300007, 10 * 300007),
+    "excitation": ("depthwise, excitation", 24 * 2 * 72 * 75**2, 4 * 72 * 75**2),
+    "mixture": ("Gaussian mixture", 20011 * 17 * (4 * 13 + 6), 20011 * 14),
 }
 
 
 def cases(options: Options) -> Iterator[Case]:
-    return cases_of(WORK, options)
+    for case in cases_of(WORK, options):
+        # OpenVINO's result for the mixture has NaNs.
+        is_mixture = case.name == WORK["mixture"][0]
+        yield (
+            case.against([name for name in case.peers if name != "OpenVINO"])
+            if is_mixture
+            else case
+        )

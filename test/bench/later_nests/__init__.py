@@ -6,47 +6,30 @@ from pathlib import Path
 from loop_kernel import Kernel, below, centred
 
 Nest = partial(Kernel, Path(__file__).parent)
-PICTURES = {name: below(256) for name in ("image", "left", "right")}
 
 KERNELS = [
-    Nest("decimate", dict(C=6, N=100_000, T=63, L=400_059), lambda s: 2 * s.C * s.N * s.T),
+    Nest("beamformer", dict(D=181, T=4000, S=36), lambda s: 8 * s.D * s.T * s.S),
+    Nest("goertzel", dict(F=600, K=50, N=205), lambda s: 3 * s.F * s.K * s.N, {"x": centred}),
+    Nest("upsample", dict(N=480_000, P=3, T=25, L=480_024), lambda s: 2 * s.N * s.P * s.T),
+    Nest("separable-blur", dict(H=1080, W=1440, K=15), lambda s: 4 * s.H * s.W * s.K),
+    Nest("local-means", dict(H=300, W=400), lambda s: 49 * 31 * s.H * s.W),
+    Nest("seams", dict(H=1500, W=2000), lambda s: 3 * s.H * s.W, {"energy": below(256)}),
+    Nest("ranks", dict(N=1800, V=21), lambda s: 2 * s.N**2 * s.V),
+    Nest("mahalanobis", dict(N=30_000, D=50), lambda s: 2 * s.N * s.D**2),
     Nest(
-        "spectrogram",
-        dict(F=1000, K=201, N=400, L=160_240),
-        lambda s: 4 * s.F * s.K * s.N,
-        {name: centred for name in ("x", "cosine", "sine")},
+        "bootstrap",
+        dict(R=400, N=3000, V=26),
+        lambda s: s.R * s.N * s.V,
+        {"draws": lambda uniform: uniform * uniform.shape[1]},
     ),
-    Nest("time-warp", dict(N=2100, M=1900), lambda s: 5 * s.N * s.M),
-    Nest("stereo", dict(shifts=40, H=375, W=450), lambda s: 75 * s.shifts * s.H * s.W, PICTURES),
-    Nest("dilate", dict(H=900, W=1200, K=9), lambda s: 2 * s.H * s.W * s.K**2),
-    Nest("integral-image", dict(H=2160, W=3840), lambda s: 2 * s.H * s.W, PICTURES),
-    Nest("kendall", dict(V=30, N=2500), lambda s: 3 * s.V * s.N**2),
-    Nest("normal-equations", dict(N=20_000, P=90), lambda s: 2 * s.N * s.P**2),
-    Nest("rolling-variance", dict(width=60, N=2500, S=300), lambda s: 4 * s.width * s.N * s.S),
+    Nest("widest-paths", dict(N=550), lambda s: 2 * s.N**3, {"width": below(100_000)}),
+    Nest("spring-layout", dict(N=3300), lambda s: 15 * s.N**2, {"edges": below(2)}),
+    Nest("modularity", dict(N=2200, C=19), lambda s: 2 * s.N**2 * s.C),
+    Nest("norm-gradient", dict(N=3500, C=300), lambda s: 8 * s.N * s.C),
+    Nest("support-vectors", dict(N=4000, S=900, D=30), lambda s: 3 * s.N * s.S * s.D),
     Nest(
-        "page-rank",
-        dict(steps=20, N=1500),
-        lambda s: 2 * s.steps * s.N**2,
-        {"degree": lambda uniform: 700 + 100 * uniform},
+        "filter-gradient",
+        dict(B=10, O=40, C=30, K=5, N=1000, L=1004),
+        lambda s: 2 * s.B * s.O * s.C * s.K * s.N,
     ),
-    Nest("common-neighbours", dict(N=700), lambda s: 4 * s.N**3, {"edges": below(2)}),
-    Nest(
-        "viterbi",
-        dict(T=1500, S=150),
-        lambda s: 2 * s.T * s.S**2,
-        {name: below(1000) for name in ("move", "emit")},
-    ),
-    Nest(
-        "recurrent-layer",
-        dict(T=100, B=24, D=80, H=200),
-        lambda s: 2 * s.T * s.B * s.H * (s.D + s.H),
-        {name: lambda uniform: centred(uniform) / 4 for name in ("input", "hidden")},
-    ),
-    Nest(
-        "quantized-dense",
-        dict(B=300, D=784, O=500),
-        lambda s: 2 * s.B * s.D * s.O,
-        {"x": below(256), "w": lambda uniform: centred(uniform) * 250, "bias": below(10_000)},
-    ),
-    Nest("factorize", dict(N=1200, M=1500, R=30), lambda s: 4 * s.N * s.M * s.R),
 ]

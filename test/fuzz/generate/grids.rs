@@ -53,7 +53,7 @@ impl Generator {
         self.line(format!("{} {target}[{}] {op} {sum} {ends}", headers.join(" "), list(&point)));
     }
 
-    /// A filter that slides along the first axis, in either direction.
+    /// A filter that slides along the first axis, in either direction, and may skip positions.
     pub(super) fn filter(&mut self) {
         let elem = self.number();
         let (shape, taps) =
@@ -65,7 +65,7 @@ impl Generator {
         let mut reach = point.clone();
         let [along, across] = [&point[0], &tap.counter]
             .map(|it| if self.dice.percent(30) { it.mirrored() } else { it.clone() });
-        reach[0] = along.plus(&across);
+        reach[0] = along.times(&self.dice.pick(&[1, 1, 1, 2, 3, 4]).into()).plus(&across);
         let (signal, weights) =
             (self.tensor(elem, &extents(&reach)), self.tensor(elem, &[taps.into()]));
         let term = format!("{} * {weights}[{}]", at(&signal, &reach), tap.counter.text);

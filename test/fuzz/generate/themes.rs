@@ -3,6 +3,7 @@
 use super::Generator;
 use super::operands::{Content, Size, Tensor, volume};
 use crate::dice::Dice;
+use torsh_opt::ir::Elem;
 
 /// With the smallest of the trials' caches, a result of so many bytes is stored around them.
 const STREAMED_BYTES: i64 = 1 << 16;
@@ -10,8 +11,9 @@ const STREAMED_BYTES: i64 = 1 << 16;
 /// What writes the body of a seed's program.
 pub fn of(seed: u64) -> fn(&mut Generator) {
     Dice::new(seed.rotate_left(32)).weighted::<fn(&mut Generator)>(&[
-        (194, |g| g.statements(g.dice.pick(&[1, 2, 3, 5]))),
+        (192, |g| g.statements(g.dice.pick(&[1, 2, 3, 5]))),
         (5, Generator::batched),
+        (2, Generator::recurrent),
         (1, Generator::large_result),
     ])
 }
@@ -46,6 +48,24 @@ impl Generator {
             let last = self.scope.locals.iter().rfind(fits).unwrap_or(&x).clone();
             write(self, last);
         }
+    }
+
+    /// Steps that each multiply a plane of one buffer by a matrix, into another plane or the same.
+    fn recurrent(&mut self) {
+        let elem = self.dice.pick(&[Elem::I32, Elem::I64]);
+        let shape = [4, self.dice.pick(&[1, 9, 17]), self.dice.pick(&[5, 9, 12])].map(Size::from);
+        let state = self.output(elem, &shape);
+        let matrix = self.tensor(elem, &[shape[2].clone(), shape[2].clone()]);
+        let axes = [2.into(), shape[1].clone(), shape[2].clone(), shape[2].clone()];
+        let axes = axes.map(|size| self.whole_axis(&size));
+        let [step, row, column, term] = axes.each_ref().map(|axis| &axis.counter.text);
+        let [to, from] = [(); 2].map(|()| match self.dice.below(4) {
+            3 => "1".into(),
+            ahead => format!("{step} + {ahead}"),
+        });
+        let product = format!("{matrix}[{column}, {term}] * {state}[{from}, {row}, {term}]");
+        let update = format!("{state}[{to}, {row}, {column}] += {product}");
+        self.nest(&axes, "", &mut |g| g.line(&update));
     }
 
     /// One elementwise op, on much more than the budget allows.

@@ -12,7 +12,7 @@ use torsh_opt::diag::Diagnostic;
 use torsh_opt::ir::Func;
 
 /// One item for each parameter. Most functions' fit on the stack.
-pub type PerParameter<T> = SmallVec<[T; 6]>;
+pub type PerParameter<T> = SmallVec<T, 6>;
 
 /// An operand for each parameter. Each array is dense, aligned and in this machine's byte order,
 /// and one for a `mut` parameter is writable and overlaps no other.
