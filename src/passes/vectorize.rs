@@ -9,7 +9,7 @@ use super::{Context, Pass, Run};
 use crate::analysis::{Facts, Variance};
 use crate::ir::*;
 use crate::transform::{
-    Accumulation, BRAIDED_VECTORS, Replica, Rewriter, Rule, accumulate, is_long_chain,
+    self, Accumulation, BRAIDED_VECTORS, Replica, Rewriter, Rule, accumulate, is_long_chain,
     narrow_search, rewrite, vector_obstacle, widen, with_spare_iterations,
 };
 
@@ -35,6 +35,11 @@ const EDGE_ACCUMULATORS: usize = 4;
 
 /// Without registers for masks, a masked store takes as long as this many scalar statements.
 const SCALAR_TAIL: usize = 96;
+
+/// A long recurrence of so few statements would spend much of its time on counting.
+const TIGHT_BODY: usize = 8;
+const RECURRENCE_COPIES: i64 = 4;
+const LONG_RECURRENCE: i64 = 64;
 
 fn run(func: &mut Func, cx: &mut Context) {
     find_parallel::run(func, cx);
@@ -71,6 +76,19 @@ impl Marked {
 
 fn is_marked(each: &For) -> bool {
     matches!(each.mode, Mode::Jam | Mode::Vector) && each.step.is(1)
+}
+
+/// Whether a long loop carries integers, whose ops are too quick to hide its own.
+fn is_tight_recurrence(each: &For, r: &Rewriter) -> bool {
+    let is_integer = |it: &Carried| {
+        let ty = &r.values[it.param].ty;
+        ty.form == Form::Scalar && ty.elem.is_integer()
+    };
+    !each.carried.is_empty()
+        && each.carried.iter().all(is_integer)
+        && each.body.size() <= TIGHT_BODY
+        && each.body.stmts.iter().all(|it| it.op.blocks().is_empty())
+        && each.axis.size().as_constant().is_some_and(|size| size >= LONG_RECURRENCE)
 }
 
 impl Rule for Vectorize<'_> {
@@ -125,6 +143,14 @@ impl Rule for Vectorize<'_> {
                     return unroll(r, &each.axis, &each.body, &marked);
                 }
                 each.mode = Mode::Parallel;
+            }
+            Op::For(each)
+                if self.marked.is_empty()
+                    && is_tight_recurrence(each, r)
+                    && let Ok(results) = transform::unroll(r, each, RECURRENCE_COPIES) =>
+            {
+                self.cx.passed(stmt.span, "unrolled this recurrence, which has no lanes");
+                return r.replace(&stmt.results, &results);
             }
             _ => {}
         }

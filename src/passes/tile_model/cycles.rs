@@ -45,6 +45,7 @@ const SPLIT_LOAD: f64 = 0.9;
 const INTERLEAVED_PIECES: f64 = 3.0;
 
 /// The slots of a lane that touches a cache line of its own, with no inner loop to go along it.
+/// The rows of a square share that line.
 const COLD_LANE: f64 = 2.0;
 
 /// What it costs to check an index in a lane, and to take it out of its vector.
@@ -128,6 +129,10 @@ impl Model<'_> {
                 }
                 Some((Stride::Other, lanes)) if !is_packed => {
                     let share = item.squared_share(tile);
+                    if share > 0.0 && !self.has_loops() {
+                        let vectors = tile.last().map_or(1.0, Side::copies);
+                        traffic += vectors * lanes * COLD_LANE / PORTS / access.record as f64;
+                    }
                     let alone = if self.has_loops() { lanes } else { lanes * COLD_LANE };
                     share * (lanes / access.square_side as f64 + 1.0) + (1.0 - share) * alone
                 }
