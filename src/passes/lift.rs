@@ -3,7 +3,7 @@
 use super::{Context, Pass, Run};
 use crate::diag::Diagnostic;
 use crate::ir::{Func, Values};
-use crate::transform::{Outcome, Refusal, form_stages, name_stages, normalize_loops};
+use crate::transform::{Goal, Outcome, Refusal, form_stages, name_stages, normalize_loops};
 
 /// The passes before `normalize-loops`, those after it, or all of them.
 macro_rules! steps {
@@ -13,8 +13,8 @@ macro_rules! steps {
     (after $form:literal) => {
         concat!("forward,fold,cse,", $form, ",forward,cse,dse")
     };
-    ($form:literal) => {
-        concat!(steps!(before), ",normalize-loops,", steps!(after $form))
+    ($normalize:literal, $form:literal) => {
+        concat!(steps!(before), ",", $normalize, ",", steps!(after $form))
     };
 }
 
@@ -25,19 +25,25 @@ pub const FINISH: &str = steps!(after "form-flat-stages");
 pub const PASS: Pass = Pass::new(
     "lift",
     "Turn loop nests into stages, whatever their spelling, and stages into named ops",
-    Run::Passes(concat!(steps!("form-flat-stages"), ",name-stages")),
+    Run::Passes(concat!(steps!("normalize-loops", "form-flat-stages"), ",name-stages")),
 );
 
 pub const STAGES: Pass = Pass::new(
     "lift-stages",
     "The part of `lift` that scheduling needs: no names, and no views for flat indices",
-    Run::Passes(steps!("form-stages")),
+    Run::Passes(steps!("normalize-for-speed", "form-stages")),
 );
 
 pub const NORMALIZE: Pass = Pass::new(
     "normalize-loops",
     "Cut loops apart, and make each parallel or a reduction where dependences allow",
-    Run::Func(normalize),
+    Run::Func(|func, cx| normalize(func, cx, Goal::Stages)),
+);
+
+pub const NORMALIZE_FOR_SPEED: Pass = Pass::new(
+    "normalize-for-speed",
+    "As `normalize-loops`, but sums that share dear work stay in one reduction",
+    Run::Func(|func, cx| normalize(func, cx, Goal::Speed)),
 );
 
 pub const FORM: Pass = Pass::new(
@@ -71,8 +77,8 @@ fn form(func: &mut Func, cx: &mut Context, unflatten: bool) {
     form_stages(func, unflatten).into_iter().for_each(|span| cx.passed(span, "lifted to a stage"))
 }
 
-fn normalize(func: &mut Func, cx: &mut Context) {
-    for (span, outcome) in normalize_loops(func, cx.strict) {
+fn normalize(func: &mut Func, cx: &mut Context, goal: Goal) {
+    for (span, outcome) in normalize_loops(func, cx.strict, goal) {
         match outcome {
             Outcome::Parallel => cx.passed(span, "this loop is parallel"),
             Outcome::Reduction => cx.passed(span, "this loop is a reduction"),

@@ -149,6 +149,7 @@ pub fn all() -> &'static [Pass] {
         lift::PASS,
         lift::STAGES,
         lift::NORMALIZE,
+        lift::NORMALIZE_FOR_SPEED,
         lift::FORM,
         lift::FORM_FLAT,
         lift::NAME,

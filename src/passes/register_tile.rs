@@ -6,7 +6,7 @@ use super::{Context, Pass, Run};
 use crate::analysis::{ConstantPart, Effects, Variance, unfilled_buffers};
 use crate::ir::*;
 use crate::transform::{
-    Band, Level, Rewriter, Rule, Window, lower_stages, normalize_loops, rewrite, square_off,
+    Band, Goal, Level, Rewriter, Rule, Window, lower_stages, normalize_loops, rewrite, square_off,
     vector_obstacle,
 };
 use rustc_hash::FxHashSet;
@@ -39,7 +39,7 @@ pub(super) fn tile_plain_loops(func: &mut Func, cx: &mut Context) -> bool {
     let is_plain =
         func.body.any(&mut { is_nest }) && !func.body.any(&mut |stmt| stmt.op.is_parallel_loop());
     if is_plain {
-        normalize_loops(func, cx.strict);
+        normalize_loops(func, cx.strict, Goal::Speed);
         super::bounds::run(func, cx);
         run(func, cx);
     }

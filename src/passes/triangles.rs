@@ -41,7 +41,7 @@ fn run(func: &mut Func, cx: &mut Context) {
             break;
         }
         super::fold::run(func, cx);
-        normalize_loops(func, cx.strict);
+        normalize_loops(func, cx.strict, Goal::Speed);
     }
 }
 

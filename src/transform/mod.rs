@@ -49,7 +49,7 @@ pub use fusion::{fuse_loops, previous_loop};
 pub use group::{Group, Member, Reach, Role, Usage};
 pub use hoist::hoist;
 pub use inline::{Inlinable, contents};
-pub use lift::{Kernel, Order, Outcome, Refusal, Scan, form_stages, normalize_loops};
+pub use lift::{Goal, Kernel, Order, Outcome, Refusal, Scan, form_stages, normalize_loops};
 pub use mismatches::defer_mismatches;
 pub use naming::{Fit, Namer, Naming, name_stages};
 pub use partition::Partition;

@@ -12,7 +12,7 @@ use crate::analysis::dependence::Position;
 use crate::diag::Span;
 use crate::ir::ops::Attr;
 use crate::ir::{Block, Combiner, Expr, Func, Module, Value};
-use crate::transform::{Fit, Refusal, normalize_loops};
+use crate::transform::{Fit, Goal, Refusal, normalize_loops};
 
 /// The stages of a function, and the statements that are not stages.
 ///
@@ -217,7 +217,7 @@ impl Lifting {
             cx.strict
         };
         let strict = run(lift::PREPARE, &mut module);
-        let outcomes = normalize_loops(&mut module.funcs[0], strict);
+        let outcomes = normalize_loops(&mut module.funcs[0], strict, Goal::Stages);
         run(lift::FINISH, &mut module);
         survey::survey(module.funcs.remove(0), &origins, outcomes, strict)
     }

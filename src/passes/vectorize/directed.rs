@@ -19,7 +19,7 @@ pub fn run(module: &mut Module, cx: &mut Context, options: &Options) -> Result<(
         if let Err(refusal) = vectorize(func, &request, cx) {
             // A loop that only sums is legal once it is written as a reduction.
             cx.remarks.truncate(remark_count);
-            normalize_loops(&mut lifted, cx.strict);
+            normalize_loops(&mut lifted, cx.strict, Goal::Speed);
             if !vectorize(&mut lifted, &request, cx).is_ok_and(|has_reduction| has_reduction) {
                 return Err(refusal);
             }

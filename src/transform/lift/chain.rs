@@ -61,34 +61,33 @@ impl Step {
         b.map(ScalarOp::Select, &[is_better, total, running])
     }
 
-    /// Appends the reduction of the terms over `axis`. Where a term is itself such a reduction,
-    /// with little before it, the two become one.
+    /// Appends the reduction of the terms over `axis`.
     pub fn reduce(&self, b: &mut Builder, axis: Axis) -> Operand {
-        let mut nest = Nest { axes: vec![axis], body: self.term.clone() };
-        if let Some((Stmt { op: Op::Reduce(combiner, inner), results, .. }, before)) =
-            nest.body.stmts.split_last()
-            && *combiner == self.combiner
-            && matches!(results[..], [result] if nest.body.exit.operands[0] == result.into())
-            && before.iter().all(|stmt| stmt.op.blocks().is_empty() && !stmt.results.is_empty())
-            && inner.axes.iter().flat_map(|axis| [&axis.start, &axis.end]).all(|bound| {
-                !bound.any_value(|value| before.iter().any(|stmt| stmt.results.contains(&value)))
-            })
-        {
-            let body = Block {
-                stmts: [before, &inner.body.stmts].concat(),
-                exit: inner.body.exit.clone(),
-            };
-            nest = Nest { axes: [&nest.axes[..], &inner.axes].concat(), body };
-        }
-        let ty = b.values.ty(nest.body.exit.operands[0]);
-        let result = b.value(ty, None);
-        let mut stmt =
-            Stmt { results: [result].into(), op: Op::Reduce(self.combiner, nest), span: b.span };
-        Subst::default().renew(&mut stmt, None, b.values);
-        let result = stmt.result();
-        b.stmts.push(stmt);
-        result.into()
+        reduce_terms(b, self.combiner, axis, self.term.clone())[0]
     }
+}
+
+/// Appends the reduction over `axis` of what `body` yields. Where that is itself such a reduction,
+/// with little before it, the two become one.
+pub fn reduce_terms(b: &mut Builder, combiner: Combiner, axis: Axis, body: Block) -> Operands {
+    let mut nest = Nest { axes: vec![axis], body };
+    if let Some((Stmt { op: Op::Reduce(own, inner), results, .. }, before)) =
+        nest.body.stmts.split_last()
+        && *own == combiner
+        && results.iter().map(|&it| Operand::from(it)).eq(nest.body.exit.operands.iter().copied())
+        && before.iter().all(|stmt| stmt.op.blocks().is_empty() && !stmt.results.is_empty())
+        && inner.axes.iter().flat_map(|axis| [&axis.start, &axis.end]).all(|bound| {
+            !bound.any_value(|value| before.iter().any(|stmt| stmt.results.contains(&value)))
+        })
+    {
+        let body =
+            Block { stmts: [before, &inner.body.stmts].concat(), exit: inner.body.exit.clone() };
+        nest = Nest { axes: [&nest.axes[..], &inner.axes].concat(), body };
+    }
+    let like = nest.body.exit.operands.clone();
+    let mut alone = b.block(|b| b.emit_like(Op::Reduce(combiner, nest), &like));
+    Subst::default().renew_block(&mut alone, None, b.values);
+    b.splice(alone)
 }
 
 /// The values that are the running value combined with something that does not depend on it.

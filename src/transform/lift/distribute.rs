@@ -132,6 +132,13 @@ fn find_roots(stmts: &[Stmt], values: &Values) -> Vec<Root> {
         .collect()
 }
 
+/// Whether two statements that act need the same dear one.
+pub fn shares_dear_value(stmts: &[Stmt], values: &Values) -> bool {
+    let roots = find_roots(stmts, values);
+    let is_shared = |at: usize| roots.iter().filter(|root| root.1[at]).count() > 1;
+    (0..stmts.len()).any(|at| is_shared(at) && is_dear(&stmts[at], values))
+}
+
 /// Passes each dear value through a buffer of rank 0, if it would otherwise be computed again: for
 /// a second statement that acts, or for each iteration of an inner loop. So too if it would be held
 /// back by a store whose place depends on data.

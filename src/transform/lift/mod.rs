@@ -14,6 +14,7 @@ mod ordered;
 mod reduce;
 mod slice;
 mod to_stage;
+mod totals;
 mod touch;
 
 pub use kernel::{Kernel, Order, Scan};
@@ -95,13 +96,23 @@ pub enum Outcome {
     Refused(Refusal),
 }
 
+/// What loops are normalised for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// A stage for each store, which can then be named and reported.
+    Stages,
+    /// Fast code: sums that share dear work stay together.
+    Speed,
+}
+
 /// Turns each loop of `func` that it can into `#parallel` loops and reductions, and tells what
 /// became of each. `strict` is `-fp=strict`.
-pub fn normalize_loops(func: &mut Func, strict: bool) -> Vec<(Span, Outcome)> {
+pub fn normalize_loops(func: &mut Func, strict: bool, goal: Goal) -> Vec<(Span, Outcome)> {
     pin_local_size_checks(func);
     let ranks = func.params.iter().map(|&param| func.values[param].ty.rank());
     let mut lifter = Lifter {
         strict,
+        goal,
         is_planned: func.has_planned_memory(),
         most_rank: ranks.max().unwrap_or(0).max(2),
         sizes: func.sizes.clone(),
@@ -115,6 +126,7 @@ pub fn normalize_loops(func: &mut Func, strict: bool) -> Vec<(Span, Outcome)> {
 
 struct Lifter {
     strict: bool,
+    goal: Goal,
     is_planned: bool,
     sizes: Vec<Value>,
     /// The greatest rank that a temporary of unknown size may be expanded to.
@@ -169,6 +181,9 @@ impl Lifter {
     /// Lifts a loop that carries no values.
     fn lift(&mut self, r: &mut Rewriter, each: For) {
         let span = r.span;
+        if self.goal == Goal::Speed && self.reduce_together(r, &each) {
+            return;
+        }
         let (each, epilogue) = self.privatize(r, each);
         for mut piece in self.distribute(r, each) {
             r.span = span;
@@ -183,6 +198,18 @@ impl Lifter {
             }
         }
         r.splice(epilogue);
+    }
+
+    /// Lifts an innermost loop whole, if it only updates a few elements with terms that share dear
+    /// work. Cut apart, it would store that work for all its iterations.
+    fn reduce_together(&mut self, r: &mut Rewriter, each: &For) -> bool {
+        let stmts = &each.body.stmts;
+        if stmts.iter().any(slice::has_loop) || !distribute::shares_dear_value(stmts, r.values) {
+            return false;
+        }
+        let dependences = analyze(r, each);
+        let only_updates = dependences.carried_by(each.axis.var).all(|it| !it.binds(self.strict));
+        only_updates && self.carry_state(r, each, &dependences)
     }
 
     /// Lifts a loop that cannot be cut further, and gives the outcome unless that is noted already.

@@ -4,6 +4,7 @@ use super::branches::final_store;
 use super::chain::Step;
 use super::expand::room_for;
 use super::slice::{inner_band, is_dear, is_root, needed, select, store_spans, tells_apart};
+use super::totals::reduce_all;
 use super::{Lifter, Outcome, Refusal, analyze, count_by_one};
 use crate::analysis::{Dependences, Effects};
 use crate::diag::Span;
@@ -26,26 +27,24 @@ impl Lifter {
         let inits: Vec<_> = each.carried.drain(..).map(|carried| carried.init).collect();
         let whole = std::mem::take(&mut each.body);
         let mut is_kept = needed_by_roots(&whole.stmts, r.values);
-        let (mut stores, mut totals) = (Vec::new(), Vec::new());
-        for ((mut step, is_stored), init) in steps.into_iter().zip(inits) {
+        let (mut stores, mut reduced) = (Vec::new(), Vec::new());
+        for (mut step, is_stored) in steps {
             if is_stored {
                 stores.extend(store_terms(r, &each.axis, &mut step, &whole, &mut is_kept).stmts);
             }
-            let mut over = For { body: step.term, ..each.clone() };
-            count_by_one(r, &mut over);
-            step.term = over.body;
-            totals.push(r.block(|b| {
-                let total = step.reduce(b, over.axis);
-                [step.combine(b, init, total)]
-            }));
+            reduced.push(step);
             self.outcomes.push((span, Outcome::Reduction));
         }
+        let over = each.clone();
         each.body = select(&whole.stmts, &is_kept);
         each.body.stmts.extend(stores);
         if !each.body.stmts.is_empty() {
             self.lift(r, each);
         }
-        let totals: Vec<_> = totals.into_iter().map(|total| r.splice(total)[0]).collect();
+        r.span = span;
+        let totals = reduce_all(r, &over, &reduced, self.goal).into_iter().zip(inits).zip(&reduced);
+        let totals: Vec<_> =
+            totals.map(|((total, init), step)| step.combine(r, init, total)).collect();
         r.replace(results, &totals);
     }
 

@@ -11,9 +11,10 @@ const STREAMED_BYTES: i64 = 1 << 16;
 /// What writes the body of a seed's program.
 pub fn of(seed: u64) -> fn(&mut Generator) {
     Dice::new(seed.rotate_left(32)).weighted::<fn(&mut Generator)>(&[
-        (192, |g| g.statements(g.dice.pick(&[1, 2, 3, 5]))),
+        (190, |g| g.statements(g.dice.pick(&[1, 2, 3, 5]))),
         (5, Generator::batched),
         (2, Generator::recurrent),
+        (2, Generator::forces),
         (1, Generator::large_result),
     ])
 }
@@ -66,6 +67,31 @@ impl Generator {
         let product = format!("{matrix}[{column}, {term}] * {state}[{from}, {row}, {term}]");
         let update = format!("{state}[{to}, {row}, {column}] += {product}");
         self.nest(&axes, "", &mut |g| g.line(&update));
+    }
+
+    /// Updates of a few elements for each point, with terms that share a quotient or an inner sum.
+    fn forces(&mut self) {
+        let (elem, shape) = (self.elems[0], self.shape(2, self.room() / 4));
+        let axes = [self.whole_axis(&shape[0]), self.axis(&shape[1])];
+        self.nest(&axes[..1], "", &mut |g| {
+            let place = |_| {
+                let target = g.buffer(elem, &[shape[0].clone(), 2.into()]);
+                format!("{target}[{}, {}]", axes[0].counter.text, g.dice.below(2))
+            };
+            let places = [0, 1, 2].map(place);
+            g.nest(&axes[1..], "", &mut |g| {
+                let term = g.scalar(elem);
+                let shared = match elem.is_float() {
+                    true => format!("({term}) / {elem}(select({}, 1.0, -1.0))", g.condition()),
+                    false => format!("reduce add ({} in 0..3) {{ yield {term} }}", g.name("%i")),
+                };
+                let shared = g.bind(elem, &[], shared);
+                for place in &places[..g.dice.pick(&[2, 2, 3])] {
+                    let (op, other) = (g.dice.pick(&["add", "add", "add", "max"]), g.scalar(elem));
+                    g.line(format!("{place} = {op}({place}, {shared} - {other})"));
+                }
+            });
+        });
     }
 
     /// One elementwise op, on much more than the budget allows.
