@@ -20,6 +20,9 @@ pub const PASS: Pass = Pass::new(
 /// A register tile shares a reduction among this many points anyway.
 const FEWEST_REPEATS: i64 = 8;
 
+/// No more totals are stored, as the nest itself may need no memory at all.
+const MOST_TOTALS: i64 = 1 << 23;
+
 struct Hoist<'c> {
     cx: &'c mut Context,
 }
@@ -49,7 +52,8 @@ impl Rule for Hoist<'_> {
                 axes.iter().partition(|it| free.contains(&it.var));
             if inner.results.len() == 1
                 && r.values[inner.result()].ty.form == Form::Scalar
-                && others.into_iter().map(trips).fold(1, i64::saturating_mul) >= FEWEST_REPEATS
+                && points(&others) >= FEWEST_REPEATS
+                && points(&own) <= MOST_TOTALS
                 && free.iter().all(|it| known.contains(it) && !effects.writes.contains(it))
             {
                 self.cx.passed(inner.span, "computed once, for all the points that share it");
@@ -58,16 +62,16 @@ impl Rule for Hoist<'_> {
         }
         Some(stmt)
     }
-
-    fn leave(&mut self, r: &mut Rewriter, stmt: Stmt) {
-        r.keep(stmt);
-    }
 }
 
 /// How often an axis runs, or 0 if only the run can tell.
 fn trips(axis: &Axis) -> i64 {
     let bounds = axis.end.as_constant().zip(axis.start.as_constant());
     bounds.and_then(|(end, start)| end.checked_sub(start)).unwrap_or(0)
+}
+
+fn points(axes: &[&Axis]) -> i64 {
+    axes.iter().copied().map(trips).fold(1, i64::saturating_mul)
 }
 
 /// Appends a stage of a reduction over `axes`, and gives what takes the reduction's place.

@@ -88,7 +88,7 @@ fn state_of(ordered: &Stmt, band: &Band, values: &Values) -> Option<Vec<Access>>
             && vars.iter().all(|&var| tells_apart(place, var, &vars))
     };
     let is_state = is_plain
-        && places.len() <= MOST_PLACES
+        && (1..=MOST_PLACES).contains(&places.len())
         && places.iter().all(|place| is_fixed(place) && is_clear(place))
         && writes.iter().all(|&buffer| is_only_accessed(body, buffer));
     is_state.then_some(places)
