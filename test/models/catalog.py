@@ -292,7 +292,7 @@ KERNELS = [
         before=normal(101, 113, 127),
         speed=uniform(101, 113, 127, low=0.1, high=0.5),
     ),
-    kernel("linear_attention", **{name: normal(7, 3001, 24) for name in "qkv"}),
+    kernel("linear_attention", None, **{name: normal(7, 3001, 24) for name in "qkv"}),
     kernel(
         "sine_network",
         {"first": normal(3, 44), "second": normal(44, 44, deviation=0.2), "last": normal(44, 1)},
