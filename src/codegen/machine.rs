@@ -57,7 +57,9 @@ impl<'t> Machine<'t> {
         let baseline = if has_feature(target, "sse2") { "x86-64" } else { "generic" };
         let level = match effort {
             Effort::Least => OptimizationLevel::None,
-            Effort::Full => OptimizationLevel::Default,
+            // The next level schedules again after allocating registers. On AMD's cores that takes
+            // a fifth of LLVM's time, and gains nothing.
+            Effort::Full => OptimizationLevel::Less,
         };
         let inner = targets::Target::from_triple(&triple).ok().and_then(|architecture| {
             let (relocation, model) = (RelocMode::PIC, CodeModel::Small);

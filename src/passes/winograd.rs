@@ -18,8 +18,9 @@ const FEWEST_CHANNELS: i64 = 16;
 /// The cycles to transform one vector of a tile, to store it and to load it again.
 const TRANSFORM_CYCLES: f64 = 4.0;
 
-/// The bytes of filters that memory gives a core in a cycle.
-const MEMORY_BYTES_PER_CYCLE: f64 = 8.0;
+/// The bytes of filters that memory gives a core in a cycle. Cores with AVX-512 are newer, and get more.
+const MEMORY_BYTES_PER_CYCLE: f64 = 5.0;
+const NEWER_MEMORY_BYTES_PER_CYCLE: f64 = 8.0;
 
 /// How much of the shorter of loading filters and multiplying fails to hide behind the longer.
 const EXPOSED_SHARE: f64 = 0.3;
@@ -66,6 +67,10 @@ fn best_size(convolution: &Convolution, facts: &Facts, target: &Target) -> Optio
         .then_some(())?;
     let [filters, channels] = [filters as f64, channels as f64];
     let lanes = target.lanes(Elem::F32.bytes()) as f64;
+    let bandwidth = match target.has_mask_registers() {
+        true => NEWER_MEMORY_BYTES_PER_CYCLE,
+        false => MEMORY_BYTES_PER_CYCLE,
+    };
     // A batch that only the run can tell may well be 1.
     let images = batch.iter().map(|axis| axis.size().as_constant().unwrap_or(1) as f64).product();
     let cycles = |size: usize| {
@@ -74,7 +79,7 @@ fn best_size(convolution: &Convolution, facts: &Facts, target: &Target) -> Optio
         let points = ((size + TAPS - 1) as f64).powi(spatial.len() as i32);
         let weights = points * channels * filters;
         let multiplying = tiles * weights / lanes / 2.0;
-        let loading = weights * Elem::F32.bytes() as f64 / MEMORY_BYTES_PER_CYCLE;
+        let loading = weights * Elem::F32.bytes() as f64 / bandwidth;
         let transformed =
             if size > 1 { tiles * points * (channels + filters) / lanes } else { 0.0 };
         multiplying.max(loading)

@@ -54,6 +54,9 @@ const EXTRACTION_SLOTS: f64 = 2.0;
 /// The slowdown charged for each statement of unrolled code, so that it must earn its size.
 const SIZE_PENALTY: f64 = 0.0002;
 
+/// What LLVM takes for a statement, which counts in full where the code runs only once.
+const COMPILE_CYCLES: f64 = 100_000.0;
+
 /// How many accumulators to deal a reduction's `steps` over, when the tile has `copies` of it.
 pub fn interleave(copies: usize, steps: i64) -> usize {
     let wanted = (BUSY_ACCUMULATORS / copies).min(steps.max(0) as usize / 4).max(1);
@@ -101,7 +104,8 @@ impl Model<'_> {
             shapes.iter().map(time).sum::<f64>()
                 + scattered.filter_map(|access| access.packing_cycles).sum::<f64>()
         };
-        total(false).min(total(true)) * (1.0 + SIZE_PENALTY * size)
+        let compiling = if self.runs_once { COMPILE_CYCLES * size } else { 0.0 };
+        total(false).min(total(true)) * (1.0 + SIZE_PENALTY * size) + compiling
     }
 
     /// The time that one tile spends in a region.

@@ -75,6 +75,8 @@ pub struct Model<'a> {
     constants: &'a FxHashSet<Value>,
     around: &'a [Enclosing],
     strict: bool,
+    /// Whether it computes a constant, at load.
+    runs_once: bool,
     variance: Variance,
     extents: Vec<i64>,
     regions: Vec<Region>,
@@ -99,6 +101,8 @@ impl<'a> Model<'a> {
         let variance = Variance::of(&band.vars(), &band.body);
         let extents = band.levels.iter().map(|level| facts.trips(&level.axis)).collect();
         let (target, strict) = (&cx.target, cx.strict);
+        let stores_constant =
+            |stmt: &Stmt| matches!(&stmt.op, Op::Store(it, _) if constants.contains(&it.base));
         let mut model = Self {
             band,
             values,
@@ -107,6 +111,7 @@ impl<'a> Model<'a> {
             constants,
             around,
             strict,
+            runs_once: around.is_empty() && band.body.any(&mut { stores_constant }),
             variance,
             extents,
             regions: vec![],
